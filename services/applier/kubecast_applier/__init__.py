@@ -1,0 +1,1 @@
+"""The applier: makes one cluster hold its copies."""

@@ -1,0 +1,1 @@
+"""The planner: turns rules and sources into commands."""

@@ -1,0 +1,1 @@
+"""The watcher: publishes what one cluster holds."""

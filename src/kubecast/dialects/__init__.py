@@ -1,0 +1,1 @@
+"""Compilers from what users write to the one rule model."""

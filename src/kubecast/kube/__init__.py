@@ -1,0 +1,1 @@
+"""Talking to one API server. Client exceptions end here."""

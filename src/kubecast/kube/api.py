@@ -1,0 +1,50 @@
+"""The seam between kubecast and an API server: JSON requests and watches, on plain dicts."""
+
+from collections.abc import AsyncGenerator, Mapping
+from typing import Protocol
+
+from kubecast.model.errors import KubecastError
+from kubecast.model.objects import Json, Object
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
+
+
+class ApiError(KubecastError):
+    """A refusal by the API server, or with status 0 no answer from it.
+
+    The server's message can quote the object, so it is kept out of this error's own text.
+    """
+
+    def __init__(
+        self, status: int, reason: str, message: str = "", details: Object | None = None
+    ) -> None:
+        super().__init__(f"{status} {reason}" if status else f"API server unreachable: {reason}")
+        self.status = status
+        self.reason = reason
+        self.message = message
+        self.details = details or {}
+
+
+class Api(Protocol):
+    """One cluster's API server. Every call has a deadline, and fails only with `ApiError`."""
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, str] | None = None,
+        body: Json = None,
+        content_type: str = JSON,
+    ) -> Object:
+        """`path` is already percent-encoded."""
+
+    def watch(
+        self, path: str, params: Mapping[str, str], *, timeout_s: int
+    ) -> AsyncGenerator[tuple[str, Object], None]:
+        """Each event's type and object, until the server ends the watch.
+
+        An ERROR event is raised as an `ApiError`, and so is a watch that outlives `timeout_s`.
+        """

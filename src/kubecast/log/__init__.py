@@ -1,0 +1,1 @@
+"""The log that services talk through, and the sealed records on it."""

@@ -1,0 +1,117 @@
+"""The one seam between kubecast and its broker. Both implementations pass one contract suite.
+
+A topic has one partition. Its incarnation is an id that the broker gave it when it was created, so
+a topic that was deleted and made again is never mistaken for the old one.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from kubecast.model.errors import KubecastError
+
+MAX_RECORD_BYTES = 4 * 1024 * 1024 - 4096  # key and value; the rest is for the broker's framing
+
+
+class LogError(KubecastError):
+    """The log is away or refused something. The call can be tried again."""
+
+
+class Message(NamedTuple):
+    """What a writer appends. A tombstone has a value too, so that it can be authenticated."""
+
+    key: bytes
+    value: bytes
+    tombstone: bool = False
+
+
+class Entry(NamedTuple):
+    """What a reader gets. A missing key or value is empty."""
+
+    offset: int
+    key: bytes
+    value: bytes
+    tombstone: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """The next entries of one topic, in order."""
+
+    topic: str
+    entries: Sequence[Entry]
+    position: int  # the next offset to read; compaction can put it beyond the last entry
+    end: int  # the topic's end when this batch was fetched
+
+
+@dataclass(frozen=True, slots=True)
+class OutOfRange:
+    """The reader's position is no longer in this topic, and it has stopped following it."""
+
+    topic: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TopicSettings:
+    compacted: bool
+    # Compacted: the whole history and all tombstones stay this long. Otherwise: the retention.
+    window_s: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Extent:
+    incarnation: str
+    start: int
+    end: int  # the offset that the next entry will get
+
+
+class Reader(Protocol):
+    """Reads many topics, each from its own position."""
+
+    def follow(self, topic: str, offset: int) -> None:
+        """Read `topic` from `offset` on. No later poll gives what an earlier call asked for."""
+
+    def unfollow(self, topic: str) -> None: ...
+
+    async def poll(self) -> Sequence[Batch | OutOfRange]:
+        """Wait for news, at most about a second. Positions survive a `LogError`."""
+
+    async def close(self) -> None: ...
+
+
+class Log(Protocol):
+    """Connects when first used. Every call has a deadline, and fails only with `LogError`."""
+
+    async def topics(self) -> set[str]: ...
+
+    async def create(self, topics: Mapping[str, TopicSettings]) -> None:
+        """Create those that are missing. One that exists with the wrong cleanup policy is an error."""
+
+    async def incarnations(self, topics: Collection[str]) -> dict[str, str]:
+        """The incarnation of each of these topics that exists. Cheap enough to poll."""
+
+    async def extents(self, topics: Collection[str]) -> dict[str, Extent]:
+        """The current extent of each of these topics that exists."""
+
+    async def offset_at(self, topic: str, unix_s: float) -> int:
+        """The offset of the first entry appended at or after this time, or else the end."""
+
+    async def append(self, topic: str, messages: Sequence[Message]) -> int:
+        """Append durably and in order, and give the last message's offset.
+
+        After an error, or a cancellation, some prefix of the messages is appended, now or later.
+        """
+
+    def reader(self) -> Reader: ...
+
+    async def share(
+        self, group: str, prefix: str, on_assigned: Callable[[frozenset[str]], None]
+    ) -> None:
+        """Divide the topics that start with `prefix` among the group's members, until cancelled.
+
+        `on_assigned` gets this member's whole share after each rebalance, and an empty one when the
+        member finds that it is out of the group. Assignment is even and sticky, and follows topics
+        that come and go. A cancelled member leaves at once; a silent one is dropped after 10 s.
+        """
+
+    async def close(self) -> None: ...

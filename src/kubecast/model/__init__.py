@@ -1,0 +1,1 @@
+"""The values that kubecast speaks in: its API objects and its records."""

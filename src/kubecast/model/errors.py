@@ -1,0 +1,55 @@
+"""Expected failures. Their text names places and causes, and never a value of an object."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """Why a rule is not Ready. Of several that apply, the one listed first is shown."""
+
+    INVALID_RULE = "InvalidRule"
+    FORBIDDEN = "Forbidden"
+    RENDER_FAILED = "RenderFailed"
+    DELETIONS_HELD = "DeletionsHeld"
+    CONFLICT = "Conflict"
+    IMMUTABLE = "Immutable"
+    APPLY_FAILED = "ApplyFailed"
+    WAITING_FOR_KIND = "WaitingForKind"
+    WAITING_FOR_NAMESPACE = "WaitingForNamespace"
+    CLUSTER_STALE = "ClusterStale"
+    OUT_OF_SYNC = "OutOfSync"
+    PROGRESSING = "Progressing"
+
+    @property
+    def rank(self) -> int:
+        return _RANKS[self]
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether this is something wrong, and not something that is awaited."""
+        return self.rank <= Reason.APPLY_FAILED.rank
+
+
+_RANKS = {reason: rank for rank, reason in enumerate(Reason)}
+
+
+class KubecastError(Exception):
+    """A failure whose text is all that a user needs: it is shown without a traceback."""
+
+
+class InvalidRuleError(KubecastError):
+    """A rule cannot be understood. `field` is a path such as `spec.to.name`."""
+
+    def __init__(self, field: str, cause: str) -> None:
+        super().__init__(f"{field}: {cause}")
+        self.field = field
+        self.cause = cause
+
+
+class RenderError(KubecastError):
+    """A valid rule failed on one input. `detail` may quote the rule, but never the input."""
+
+    def __init__(self, code: str, path: str, detail: str = "") -> None:
+        super().__init__(f"{code} at {path}" + (f": {detail}" if detail else ""))
+        self.code = code
+        self.path = path
+        self.detail = detail

@@ -1,0 +1,32 @@
+"""The labels and annotations by which a copy is known. Clusters store them: they never change."""
+
+from kubecast.model.objects import Object, annotations_of, labels_of
+
+COPY_LABEL = "kubecast.io/copy"
+RULE = "kubecast.io/rule"
+RULE_CLUSTER = "kubecast.io/rule-cluster"
+SOURCE = "kubecast.io/source"
+# On a copy of a copy: a JSON list of the [rule, source] hops before the last, oldest first.
+PATH = "kubecast.io/path"
+# On a copy that belongs to its target from the moment it is made.
+ONCE = "kubecast.io/once"
+# On a ServiceAccount: the imagePullSecrets that came from the source, as a JSON list.
+PULL_SECRETS = "kubecast.io/pull-secrets"
+ANNOTATIONS = (RULE, RULE_CLUSTER, SOURCE, PATH, ONCE, PULL_SECRETS)
+
+PAUSED = "kubecast.io/paused"
+# Only in the files that offline commands read and print.
+CLUSTER = "kubecast.io/cluster"
+
+FIELD_MANAGER = "kubecast"
+
+
+def is_copy(obj: Object) -> bool:
+    """Whether kubecast made this object, and has not orphaned it.
+
+    The field manager is evidence that survives when someone strips the marks.
+    """
+    if labels_of(obj).get(COPY_LABEL) == "true" and RULE in annotations_of(obj):
+        return True
+    managers = obj["metadata"].get("managedFields") or ()
+    return any(entry.get("manager") == FIELD_MANAGER for entry in managers)

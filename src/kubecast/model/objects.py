@@ -1,0 +1,107 @@
+"""Kubernetes objects as plain dicts, and the names that identify them."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from msgspec import Struct
+
+Json: TypeAlias = Any
+Object: TypeAlias = dict[str, Any]
+
+
+class Model(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """Base of every value that is written down. Subclasses repeat `frozen` for the type checker."""
+
+
+class Kind(NamedTuple):
+    """A kind as one API version serves it."""
+
+    api_version: str
+    kind: str
+
+    @property
+    def group(self) -> str:
+        return group_of(self.api_version)
+
+    def __str__(self) -> str:
+        return f"{self.api_version} {self.kind}"
+
+
+NAMESPACE = Kind("v1", "Namespace")
+SECRET = Kind("v1", "Secret")
+CONFIG_MAP = Kind("v1", "ConfigMap")
+
+
+class Target(Model, frozen=True, order=True, cache_hash=True):
+    """A place for an object in some cluster. `namespace` is empty for a cluster-scoped kind."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        kind = f"{self.kind}.{self.group}" if self.group else self.kind
+        return "/".join(filter(None, (kind, self.namespace, self.name)))
+
+
+class Origin(Model, frozen=True, order=True, cache_hash=True):
+    """An object that a watcher publishes: a source, a rule, a namespace or a Cluster."""
+
+    cluster: str
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+
+    @property
+    def type(self) -> Kind:
+        return Kind(self.api_version, self.kind)
+
+    @property
+    def place(self) -> Target:
+        return Target(group_of(self.api_version), self.kind, self.namespace, self.name)
+
+    def __str__(self) -> str:
+        return f"{self.cluster}/{self.place}"
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def kind_of(obj: Object) -> Kind:
+    return Kind(obj["apiVersion"], obj["kind"])
+
+
+def name_of(obj: Object) -> str:
+    name: str = obj["metadata"]["name"]
+    return name
+
+
+def namespace_of(obj: Object) -> str:
+    return obj["metadata"].get("namespace") or ""
+
+
+def labels_of(obj: Object) -> dict[str, str]:
+    return (obj.get("metadata") or {}).get("labels") or {}
+
+
+def annotations_of(obj: Object) -> dict[str, str]:
+    return (obj.get("metadata") or {}).get("annotations") or {}
+
+
+def version_of(obj: Object) -> int:
+    """The resourceVersion, which orders the changes of one kind in one cluster."""
+    return int(obj["metadata"]["resourceVersion"])
+
+
+def is_terminating(obj: Object) -> bool:
+    return bool(obj["metadata"].get("deletionTimestamp"))
+
+
+def place_of(obj: Object) -> Target:
+    return Target(group_of(obj["apiVersion"]), obj["kind"], namespace_of(obj), name_of(obj))
+
+
+def origin_of(cluster: str, obj: Object) -> Origin:
+    return Origin(cluster, obj["apiVersion"], obj["kind"], namespace_of(obj), name_of(obj))

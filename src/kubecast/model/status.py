@@ -1,0 +1,56 @@
+"""The parts that every status is made of."""
+
+from collections.abc import Iterable
+from heapq import nsmallest
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from kubecast.model.errors import Reason
+from kubecast.model.objects import Model, Object
+
+MAX_FAILURES = 20
+
+
+class Failure(Model, frozen=True):
+    """One thing that keeps a rule from Ready."""
+
+    reason: Annotated[Reason, Meta(description="The kind of failure.")]
+    message: Annotated[str, Meta(description="The cause. It never holds a Secret's value.")]
+    cluster: Annotated[str, Meta(description="The cluster where it is.")] = ""
+    object: Annotated[str, Meta(description="The target or source, as Kind/namespace/name.")] = ""
+
+    def __str__(self) -> str:
+        where = "/".join(filter(None, (self.cluster, self.object)))
+        return f"{where}: {self.message}" if where else self.message
+
+
+def gravest(failures: Iterable[Failure]) -> tuple[Failure, ...]:
+    """A capped list whose order does not depend on the order of arrival."""
+    return tuple(
+        nsmallest(
+            MAX_FAILURES,
+            set(failures),
+            key=lambda f: (f.reason.rank, f.cluster, f.object, f.message),
+        )
+    )
+
+
+class Condition(Model, frozen=True):
+    """A Kubernetes condition."""
+
+    type: Annotated[str, Meta(description="The condition's name.")]
+    status: Annotated[Literal["True", "False"], Meta(description="Whether it holds.")]
+    reason: Annotated[str, Meta(description="Why, in one word.")]
+    message: Annotated[str, Meta(description="Why, in a sentence.")]
+    observed_generation: Annotated[int, Meta(description="The generation that it describes.")]
+    last_transition_time: Annotated[str, Meta(description="When its status last changed.")]
+
+
+def ready_condition(obj: Object, *, ready: bool, reason: str, message: str, now: str) -> Condition:
+    """The Ready condition for `obj`. Its time moves only when its status does."""
+    status: Literal["True", "False"] = "True" if ready else "False"
+    for before in (obj.get("status") or {}).get("conditions") or ():
+        if (before.get("type"), before.get("status")) == ("Ready", status):
+            now = before.get("lastTransitionTime", now)
+    return Condition("Ready", status, reason, message, obj["metadata"]["generation"], now)

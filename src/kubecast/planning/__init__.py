@@ -1,0 +1,1 @@
+"""Which copies are wanted where. No I/O, clock or randomness."""

@@ -1,0 +1,1 @@
+"""What every service process needs: logs, supervision and heartbeats."""

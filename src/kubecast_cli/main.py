@@ -1,0 +1,48 @@
+"""The entry point: finds a command, and turns expected failures into one line and an exit code."""
+
+from importlib import import_module
+
+import click
+
+from kubecast import __version__
+from kubecast.model.errors import KubecastError
+
+# Each is `command` in the module of its name. Offline commands thus never import a client library.
+COMMANDS = (
+    "demo",
+    "sandbox",
+    "plan",
+    "eval",
+    "status",
+    "approve",
+    "prune",
+    "crds",
+    "keys",
+    "run",
+    "watcher",
+    "planner",
+    "applier",
+)
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"kubecast_cli.commands.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KubecastError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="kubecast")
+def main() -> None:
+    """Keep Kubernetes objects in step across namespaces and clusters."""

@@ -1,0 +1,1 @@
+"""A real fleet on loopback, with no Docker and no root."""
