@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, TypeAlias
 
 from msgspec import Struct
+from msgspec.json import Encoder
 
 Json: TypeAlias = Any
 Object: TypeAlias = dict[str, Any]
@@ -105,3 +106,11 @@ def place_of(obj: Object) -> Target:
 
 def origin_of(cluster: str, obj: Object) -> Origin:
     return Origin(cluster, obj["apiVersion"], obj["kind"], namespace_of(obj), name_of(obj))
+
+
+_canonical = Encoder(order="sorted").encode
+
+
+def same(one: Json, other: Json) -> bool:
+    """Equality as JSON has it: to Python, `true` equals 1."""
+    return one is other or (one == other and _canonical(one) == _canonical(other))

@@ -1,0 +1,226 @@
+"""One topic's current values, as its records give them. No I/O: `Feeds` pours the records in.
+
+Invariants:
+- A record from an older epoch, a repeated one, or one for another incarnation changes no value.
+- A key whose value cannot be known is `Unreadable`, never absent.
+- A key is tainted while its last record is not its value, since compaction would keep that record.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import structlog
+
+from kubecast.log.interface import Batch, Entry, Extent, LogError
+from kubecast.log.sealing import Record, Seal, UnknownKeyError, UnreadableError
+from kubecast.model.objects import Model
+from kubecast.model.records.control import scope_of
+from kubecast.model.records.envelope import Gone, Stored, Takeover, Unreadable
+
+logger = structlog.get_logger()
+
+T = TypeVar("T")
+
+_REPORTS_PER_BATCH = 5
+
+
+class Cursor:
+    """The keys that changed since it was last emptied. A removed key's body is `Gone`."""
+
+    def __init__(self, values: dict[str, Stored], wake: Callable[[], None]) -> None:
+        self.changes = dict(values)
+        self.wake = wake
+
+    def take(self) -> dict[str, Stored]:
+        changes, self.changes = self.changes, {}
+        return changes
+
+
+class Scope:
+    """The keys of one writer, and the fence that keeps its predecessors out."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Stored] = {}
+        self.fence = (-1, 0)  # the newest epoch, and its newest sequence number
+        self.incomplete = False  # the newest record says that more follow
+        # By key: what to write back, or None if that is not known. With the offset of the damage.
+        self.tainted: dict[str, tuple[Model | None, int]] = {}
+        self.foreign_key: str | None = None  # why the newest takeover cannot be opened
+        self.cursors: list[Cursor] = []
+        self.on_trouble: Callable[[], None] | None = None
+
+
+class Feed:
+    def __init__(self, topic: str, seal: Seal, *, scoped: bool) -> None:
+        self.topic = topic
+        self.seal = seal
+        self.incarnation = ""  # empty while the topic does not exist
+        self.position = 0
+        self.loaded = False  # it has been read up to the end that it had when it was opened
+        self.rebuilds = 0
+        self.suspect = False  # a record hints that the topic was made again
+        # This process's own records on their way back, which need not be opened again.
+        self.echoes: dict[bytes, Record] = {}
+        self._scoped = scoped
+        self._scopes: dict[str, Scope] = {}
+        self._cursors: list[Cursor] = []
+        self._load_end = 0
+        self._end = 0
+        self._waiters: list[tuple[int, asyncio.Future[None]]] = []
+        self._woken: dict[Callable[[], None], None] = {}
+        self._reports = 0
+
+    @property
+    def current(self) -> bool:
+        """Whether its values are the topic's latest, and not halfway through a change."""
+        return self.loaded and self.position >= self._end and not self.scope().incomplete
+
+    def scope(self, name: str = "") -> Scope:
+        if name not in self._scopes:
+            self._scopes[name] = Scope()
+        return self._scopes[name]
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        stored = self._scope_of(key).values.get(key)
+        return stored.body if stored and isinstance(stored.body, kind) else None
+
+    def all(self, kind: type[T]) -> Iterator[T]:
+        for scope in self._scopes.values():
+            yield from (s.body for s in scope.values.values() if isinstance(s.body, kind))
+
+    def subscribe(self, wake: Callable[[], None], scope: str | None = None) -> Cursor:
+        scopes = self._scopes.values() if scope is None else [self.scope(scope)]
+        cursor = Cursor({k: v for each in scopes for k, v in each.values.items()}, wake)
+        (self._cursors if scope is None else self.scope(scope).cursors).append(cursor)
+        return cursor
+
+    def unsubscribe(self, cursor: Cursor, scope: str | None = None) -> None:
+        (self._cursors if scope is None else self.scope(scope).cursors).remove(cursor)
+
+    async def reached(self, position: int) -> None:
+        if self.position < position:
+            waiter = asyncio.get_running_loop().create_future()
+            self._waiters.append((position, waiter))
+            await waiter
+
+    def start_over(self) -> None:
+        """Forget everything, so that it is read again from the start."""
+        self.loaded, self.suspect = False, False
+        self.incarnation, self.position = "", 0
+        self.rebuilds += 1
+        for scope in self._scopes.values():
+            for key in list(scope.values):
+                self._set(scope, key, Stored(Gone(), -1))
+            scope.fence, scope.incomplete, scope.foreign_key = (-1, 0), False, None
+            scope.tainted.clear()
+            self._alert(scope)
+        for _, waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_exception(LogError(f"{self.topic} is being read again"))
+        self._waiters.clear()
+        self._notify()
+
+    def begin(self, extent: Extent | None) -> None:
+        """Start reading a topic of this extent. One that is missing counts as empty."""
+        self.incarnation = extent.incarnation if extent else ""
+        self.position = extent.start if extent else 0
+        self._load_end = self._end = extent.end if extent else 0
+        self._advance()
+
+    def receive(self, batch: Batch) -> None:
+        self._reports = 0
+        for entry in batch.entries:
+            self._receive(entry)
+        self.position, self._end = batch.position, batch.end
+        self._advance()
+
+    def _receive(self, entry: Entry) -> None:
+        key = entry.key.decode(errors="replace")
+        scope = self._scope_of(key)
+        try:
+            stamp, change = self.echoes.pop(entry.value, None) or self.seal.open(entry)
+        except UnreadableError as error:
+            if key == takeover_key(scope_of(key) if self._scoped else ""):
+                scope.foreign_key = str(error) if isinstance(error, UnknownKeyError) else None
+            self._unreadable(scope, key, entry.offset, str(error))
+            return
+        takeover = isinstance(change.body, Takeover)
+        fence = (entry.offset, 0) if takeover else (stamp.epoch, stamp.sequence)
+        if stamp.incarnation != self.incarnation:
+            self.suspect = True
+            self._stale(scope, key, entry.offset)
+        elif fence <= scope.fence:
+            self._stale(scope, key, entry.offset)
+        else:
+            if fence[0] != scope.fence[0]:
+                self._alert(scope)
+            scope.fence = fence
+            if takeover:
+                scope.foreign_key = None
+            else:
+                scope.incomplete = change.more
+            if isinstance(change.body, Unreadable):
+                self._unreadable(scope, key, entry.offset, "a later version of kubecast wrote it")
+            else:
+                scope.tainted.pop(key, None)
+                self._set(scope, key, Stored(change.body, entry.offset))
+
+    def _stale(self, scope: Scope, key: str, offset: int) -> None:
+        known = scope.values.get(key)
+        if known is None and not self.loaded:
+            # Compaction may have kept this record in place of the one that it followed.
+            known = Stored(Unreadable(), offset)
+            self._set(scope, key, known)
+        if key not in scope.tainted:
+            value = known.body if known else Gone()
+            scope.tainted[key] = (None if isinstance(value, Unreadable) else value, -1)
+        self._alert(scope)
+
+    def _unreadable(self, scope: Scope, key: str, offset: int, cause: str) -> None:
+        self._reports += 1
+        if self._reports <= _REPORTS_PER_BATCH:
+            logger.warning("record_unreadable", topic=self.topic, offset=offset, cause=cause)
+        known = scope.values.get(key)
+        before, since = scope.tainted.get(key, (known.body if known else Gone(), -1))
+        scope.tainted[key] = (before, offset if since < 0 else since)
+        self._set(scope, key, Stored(Unreadable(), offset))
+        self._alert(scope)
+
+    def _set(self, scope: Scope, key: str, stored: Stored) -> None:
+        if isinstance(stored.body, Gone):
+            scope.values.pop(key, None)
+        else:
+            scope.values[key] = stored
+        for cursor in (*self._cursors, *scope.cursors):
+            cursor.changes[key] = stored
+            self._woken[cursor.wake] = None
+
+    def _scope_of(self, key: str) -> Scope:
+        return self.scope(scope_of(key) if self._scoped else "")
+
+    def _alert(self, scope: Scope) -> None:
+        if scope.on_trouble:
+            self._woken[scope.on_trouble] = None
+
+    def _advance(self) -> None:
+        if not self.loaded and self.position >= self._load_end:
+            self.loaded = True
+            for scope in self._scopes.values():
+                self._woken.update(dict.fromkeys(cursor.wake for cursor in scope.cursors))
+        # Those who wait for it to be current must hear of progress that changed no key.
+        self._woken.update(dict.fromkeys(cursor.wake for cursor in self._cursors))
+        for position, waiter in self._waiters:
+            if position <= self.position and not waiter.done():
+                waiter.set_result(None)
+        self._waiters = [entry for entry in self._waiters if not entry[1].done()]
+        self._notify()
+
+    def _notify(self) -> None:
+        woken, self._woken = self._woken, {}
+        for wake in woken:
+            wake()
+
+
+def takeover_key(scope: str) -> str:
+    return f"{scope}/epoch" if scope else "epoch"

@@ -1,0 +1,154 @@
+"""Keeps a process's feeds current through one reader, each topic held once.
+
+A feed is never skipped ahead. When its topic was made again, its position is out of range, or the
+reader was away for as long as tombstones live, it starts over.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import structlog
+
+from kubecast.log.feed import Feed
+from kubecast.log.interface import Extent, Log, LogError, OutOfRange
+from kubecast.log.keys import Keyring
+from kubecast.log.sealing import Seal
+from kubecast.log.topics import Stream, Topics
+from kubecast.tasks import Backoff, Signal, run_together
+
+logger = structlog.get_logger()
+
+_AUDIT_EVERY_S = 3.0
+
+
+class Feeds:
+    def __init__(
+        self, log: Log, topics: Topics, keyring: Keyring, now: Callable[[], float]
+    ) -> None:
+        self.log = log
+        self.topics = topics
+        self.keyring = keyring
+        self.now = now
+        self._reader = log.reader()
+        self._feeds: dict[str, Feed] = {}
+        self._users: Counter[str] = Counter()
+        self._unstarted: dict[str, None] = {}
+        self._audit_due = Signal()
+        self._audited = Signal()
+
+    @contextmanager
+    def open(self, stream: Stream, cluster: str) -> Iterator[Feed]:
+        topic = self.topics.name(stream, cluster)
+        if topic not in self._feeds:
+            seal = Seal(topic, self.keyring.for_cluster(cluster))
+            self._feeds[topic] = Feed(topic, seal, scoped=stream == "control")
+            self._unstarted[topic] = None
+            self._audit_due.set()
+        self._users[topic] += 1
+        try:
+            yield self._feeds[topic]
+        finally:
+            self._users[topic] -= 1
+            if not self._users[topic]:
+                del self._feeds[topic], self._users[topic]
+                self._unstarted.pop(topic, None)
+                self._reader.unfollow(topic)
+
+    async def catch_up(self, feeds: Collection[Feed]) -> None:
+        """Wait until these feeds hold everything that was written before this call."""
+        while True:
+            extents = await self.log.extents([feed.topic for feed in feeds])
+            if all(self._reads(feed, extents.get(feed.topic)) for feed in feeds):
+                break
+            self._audit_due.set()
+            await self._audited.next()
+        rebuilds = [feed.rebuilds for feed in feeds]
+        for feed, before in zip(feeds, rebuilds, strict=True):
+            if feed.topic in extents and feed.rebuilds == before:
+                await feed.reached(extents[feed.topic].end)
+        if rebuilds != [feed.rebuilds for feed in feeds]:
+            raise LogError("a topic is being read again")
+
+    async def run(self) -> NoReturn:
+        try:
+            await run_together(self._read(), self._audit())
+        finally:
+            await self._reader.close()
+
+    def _reads(self, feed: Feed, extent: Extent | None) -> bool:
+        started = feed.topic not in self._unstarted
+        return started and feed.incarnation == (extent.incarnation if extent else "")
+
+    async def _read(self) -> None:
+        backoff = Backoff()
+        heard_s = self.now()
+        while True:
+            try:
+                batches = await self._reader.poll()
+            except LogError as error:
+                await backoff.wait("log_unreachable", error)
+                continue
+            backoff.succeed("log_reachable")
+            away_s, heard_s = self.now() - heard_s, self.now()
+            if away_s >= self.topics.window_s:
+                for each in self._feeds.values():
+                    self._start_over(each, "tombstones may have expired meanwhile")
+            for batch in batches:
+                feed = self._feeds.get(batch.topic)
+                if feed is None or batch.topic in self._unstarted:
+                    continue
+                if isinstance(batch, OutOfRange):
+                    self._start_over(feed, "its position is out of range")
+                    continue
+                feed.receive(batch)
+                if feed.suspect:
+                    self._audit_due.set()
+            await asyncio.sleep(0)
+
+    async def _audit(self) -> None:
+        """Start the feeds that wait for it, and notice topics that came, went or were replaced."""
+        backoff = Backoff()
+        while True:
+            await self._audit_due.wait(_AUDIT_EVERY_S)
+            try:
+                await self._check_incarnations()
+                await self._start()
+            except LogError as error:
+                await backoff.wait("log_unreachable", error)
+                self._audit_due.set()
+            else:
+                backoff.succeed()
+                self._audited.set()
+
+    async def _check_incarnations(self) -> None:
+        started = [feed for topic, feed in self._feeds.items() if topic not in self._unstarted]
+        found = await self.log.incarnations([feed.topic for feed in started]) if started else {}
+        for feed in started:
+            feed.suspect = False
+            if self._feeds.get(feed.topic) is feed and feed.incarnation != found.get(
+                feed.topic, ""
+            ):
+                self._start_over(feed, "it was deleted or made again" if feed.incarnation else "")
+
+    async def _start(self) -> None:
+        waiting = [(self._feeds[topic], self._feeds[topic].rebuilds) for topic in self._unstarted]
+        extents = await self.log.extents([feed.topic for feed, _ in waiting]) if waiting else {}
+        for feed, rebuilds in waiting:
+            if self._feeds.get(feed.topic) is feed and feed.rebuilds == rebuilds:
+                del self._unstarted[feed.topic]
+                if extent := extents.get(feed.topic):
+                    self._reader.follow(feed.topic, extent.start)
+                feed.begin(extent)
+
+    def _start_over(self, feed: Feed, cause: str) -> None:
+        if feed.topic in self._unstarted:
+            return
+        if cause:
+            logger.warning("topic_read_again", topic=feed.topic, cause=cause)
+        self._reader.unfollow(feed.topic)
+        self._unstarted[feed.topic] = None
+        self._audit_due.set()
+        feed.start_over()

@@ -1,0 +1,143 @@
+"""Turns bodies into sealed CloudEvents, and back.
+
+The seal covers the topic, the key, the whole envelope and whether the record is a tombstone. So
+nobody without the key can move a record, alter it, or turn it into a removal.
+"""
+
+import os
+import zlib
+from binascii import a2b_base64, b2a_base64
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from kubecast import __version__
+from kubecast.log.interface import MAX_RECORD_BYTES, Entry, Message
+from kubecast.log.keys import Keyring, derive
+from kubecast.model.errors import KubecastError
+from kubecast.model.objects import Model
+from kubecast.model.records import FORMAT_VERSION, RECORD_TYPES, Envelope, Payload
+from kubecast.model.records.envelope import TYPE_PREFIX, Change, Gone, Takeover, Unreadable
+
+# A body of this size fits in a record even if it does not compress.
+MAX_BODY_BYTES = MAX_RECORD_BYTES * 3 // 4 - 16 * 1024
+_MAX_OPENED_BYTES = 2 * MAX_RECORD_BYTES
+# Below this, setting up the compressor costs more than the bytes that it saves.
+_COMPRESS_FROM_BYTES = 1024
+_PLAIN, _DEFLATED = b"\x00", b"\x01"
+_NONCE_BYTES = 12
+_DATA = b',"data_base64":"'
+
+_TYPE_NAMES = {body: TYPE_PREFIX + name for name, body in RECORD_TYPES.items()}
+_DECODERS: dict[str, msgspec.json.Decoder[Payload[Any]]] = {
+    name: msgspec.json.Decoder(Payload.__class_getitem__(body))  # type: ignore[attr-defined]
+    for body, name in _TYPE_NAMES.items()
+}
+_encode = msgspec.json.Encoder().encode
+_decode_envelope = msgspec.json.Decoder(Envelope).decode
+
+
+class UnreadableError(KubecastError):
+    """A record is not one that a holder of our keys wrote here."""
+
+
+class UnknownKeyError(UnreadableError):
+    """A record says that it was sealed with a key that we do not have."""
+
+
+class Stamp(NamedTuple):
+    """Who wrote a record, into which topic, and when."""
+
+    incarnation: str
+    epoch: int
+    sequence: int
+    time: str
+
+
+class Record(NamedTuple):
+    """An authentic record. Its body is `Unreadable` if a later version of kubecast wrote it."""
+
+    stamp: Stamp
+    change: Change
+
+
+class Seal:
+    """Seals and opens one topic's records, with keys derived for that topic."""
+
+    def __init__(self, topic: str, keyring: Keyring) -> None:
+        self._topic = topic
+        self._ciphers = {
+            key_id: AESGCM(derive(secret, f"topic/{topic}"))
+            for key_id, secret in keyring.secrets.items()
+        }
+        self._key_id = next(iter(self._ciphers))
+
+    def close(self, record: Record) -> Message:
+        stamp, change = record
+        envelope = Envelope(
+            specversion="1.0",
+            id=f"{stamp.incarnation}-{stamp.epoch}-{stamp.sequence}",
+            source=self._topic,
+            type=_TYPE_NAMES[type(change.body)],
+            subject=change.key,
+            time=stamp.time,
+            datacontenttype="application/octet-stream",
+            formatversion=FORMAT_VERSION,
+            incarnation=stamp.incarnation,
+            epoch=str(stamp.epoch),
+            sequence=str(stamp.sequence),
+            more=change.more,
+            keyid=self._key_id,
+        )
+        head = _encode(envelope).rpartition(_DATA)[0]
+        engine = __version__ if change.inputs else ""
+        plain = _pack(_encode(Payload(change.body, change.inputs, engine)))
+        nonce = os.urandom(_NONCE_BYTES)
+        sealed = nonce + self._ciphers[self._key_id].encrypt(nonce, plain, head)
+        value = b"".join((head, _DATA, b2a_base64(sealed, newline=False), b'"}'))
+        return Message(change.key.encode(), value, isinstance(change.body, Gone))
+
+    def open(self, entry: Entry) -> Record:
+        head, _, data = entry.value.rpartition(_DATA)
+        envelope = None
+        with suppress(ValueError, RecursionError):
+            envelope = _decode_envelope(head + b"}")
+        if envelope is None:
+            raise UnreadableError("it is not a kubecast record")
+        if (cipher := self._ciphers.get(envelope.keyid)) is None:
+            raise UnknownKeyError(f"it is sealed with the unknown key {envelope.keyid[:16]!r}")
+        plain = None
+        with suppress(InvalidTag, ValueError):
+            sealed = a2b_base64(data[:-2])
+            plain = cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], head)
+        is_gone = envelope.type == _TYPE_NAMES[Gone]
+        if plain is None or (envelope.subject.encode(), is_gone) != (entry.key, entry.tombstone):
+            raise UnreadableError("it was altered, or sealed for another place")
+        return _read(envelope, plain)
+
+
+def _read(envelope: Envelope, plain: bytes) -> Record:
+    payload: Payload[Model] = Payload(Unreadable())
+    if envelope.formatversion <= FORMAT_VERSION and envelope.type in _DECODERS:
+        with suppress(ValueError, RecursionError, zlib.error):
+            payload = _DECODERS[envelope.type].decode(_unpack(plain))
+    elif envelope.type == _TYPE_NAMES[Takeover]:
+        # Whatever else changes, a later version's takeover must still fence this one.
+        payload = Payload(Takeover("a later version of kubecast"))
+    stamp = Stamp(envelope.incarnation, int(envelope.epoch), int(envelope.sequence), envelope.time)
+    return Record(stamp, Change(envelope.subject, payload.body, envelope.more, payload.inputs))
+
+
+def _pack(data: bytes) -> bytes:
+    if len(data) < _COMPRESS_FROM_BYTES:
+        return _PLAIN + data
+    return _DEFLATED + zlib.compress(data, 1)
+
+
+def _unpack(packed: bytes) -> bytes:
+    if packed[:1] == _PLAIN:
+        return packed[1:]
+    return zlib.decompressobj().decompress(packed[1:], _MAX_OPENED_BYTES)

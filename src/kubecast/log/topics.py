@@ -1,0 +1,41 @@
+"""The topics' names and settings."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from kubecast.log.interface import TopicSettings
+
+Stream: TypeAlias = Literal["events", "commands", "status", "control"]
+
+DEFAULT_PREFIX = "kubecast."
+DEFAULT_WINDOW_S = 7 * 24 * 3600.0
+_HEARTBEAT_RETENTION_S = 600.0
+
+
+@dataclass(frozen=True, slots=True)
+class Topics:
+    prefix: str = DEFAULT_PREFIX
+    window_s: float = DEFAULT_WINDOW_S
+
+    @property
+    def heartbeats(self) -> str:
+        return f"{self.prefix}heartbeats"
+
+    @property
+    def planner_group(self) -> str:
+        return f"{self.prefix}planners"
+
+    def name(self, stream: Stream, cluster: str) -> str:
+        return f"{self.prefix}{stream}.{cluster}"
+
+    def clusters(self, topics: frozenset[str] | set[str]) -> list[str]:
+        """The clusters that have joined: those with a commands topic among these."""
+        start = self.name("commands", "")
+        return sorted(topic.removeprefix(start) for topic in topics if topic.startswith(start))
+
+    def needed_by(self, cluster: str) -> dict[str, TopicSettings]:
+        compacted = TopicSettings(compacted=True, window_s=self.window_s)
+        return {
+            self.heartbeats: TopicSettings(compacted=False, window_s=_HEARTBEAT_RETENTION_S),
+            **{self.name(stream, cluster): compacted for stream in get_args(Stream)},
+        }

@@ -1,0 +1,166 @@
+"""The one writer of a scope, fenced by epoch.
+
+A writer appends a takeover record, reads up to it, and only then writes. It reads everything back,
+so what it believes is what its readers see. After any failure it is spent: what became of its last
+append is unknown, and only a new epoch makes that harmless.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from secrets import randbits
+
+from kubecast.log.feed import Feed, takeover_key
+from kubecast.log.feeds import Feeds
+from kubecast.log.interface import LogError
+from kubecast.log.sealing import Record, Stamp
+from kubecast.model.objects import Model, same
+from kubecast.model.records.envelope import Change, Gone, Stored, Takeover
+from kubecast.model.times import rfc3339
+
+_RECORDS_PER_APPEND = 500
+_READ_BACK_S = 60.0
+
+
+class FencedError(LogError):
+    """Another writer has taken over, or the topic is no longer the one that was taken."""
+
+
+class Writer:
+    def __init__(self, feeds: Feeds, feed: Feed, scope: str) -> None:
+        self.feed = feed
+        self._feeds = feeds
+        self._scope = feed.scope(scope)
+        self._epoch_key = takeover_key(scope)
+        self._rebuilds = feed.rebuilds
+        self._epoch = -1
+        self._sequence = 0
+        self._spent = False
+        self._turn = asyncio.Lock()
+
+    @classmethod
+    @asynccontextmanager
+    async def take_over(
+        cls,
+        feeds: Feeds,
+        feed: Feed,
+        *,
+        identity: str,
+        scope: str = "",
+        on_trouble: Callable[[], None] | None = None,
+    ) -> AsyncIterator["Writer"]:
+        """`on_trouble` asks the owner to call `publish`, which mends damage or raises."""
+        await feeds.catch_up([feed])
+        writer = cls(feeds, feed, scope)
+        await writer._take_over(identity)
+        writer._scope.on_trouble = on_trouble
+        if on_trouble and writer._scope.tainted:
+            on_trouble()
+        try:
+            yield writer
+        finally:
+            if writer._scope.on_trouble is on_trouble:
+                writer._scope.on_trouble = None
+
+    @property
+    def values(self) -> dict[str, Stored]:
+        """The scope's keys, its takeover record included."""
+        return self._scope.values
+
+    def differs(self, key: str, body: Model) -> bool:
+        stored = self.values.get(key)
+        return not isinstance(body, Gone) if stored is None else not same(stored.body, body)
+
+    async def publish(self, changes: Iterable[Change] = ()) -> None:
+        """Write, in order, those changes that change something. Return when they are read back."""
+        async with self._turn:
+            self._check()
+            await self._append(self._repairs())
+            needed = [change for change in changes if self.differs(change.key, change.body)]
+            if needed:
+                needed[-1] = needed[-1]._replace(more=False)
+            elif self._scope.incomplete:
+                # A predecessor died halfway through a change, and readers wait for its end.
+                needed = [Change(f"{self._epoch_key}/end", Gone())]
+            await self._append(needed)
+
+    async def _take_over(self, identity: str) -> None:
+        if not self.feed.incarnation:
+            raise LogError(f"the topic {self.feed.topic} does not exist")
+        if cause := self._scope.foreign_key:
+            # Writing on would replace everything with records that the others cannot open.
+            raise LogError(f"wrong key for {self.feed.topic}: of its last writer's record, {cause}")
+        # With no epoch yet, a random sequence number keeps the event's id unique.
+        stamp = Stamp(self.feed.incarnation, -1, randbits(48), self._time())
+        message = self.feed.seal.close(Record(stamp, Change(self._epoch_key, Takeover(identity))))
+        self._epoch = await self._feeds.log.append(self.feed.topic, [message])
+        await self._read_back(self._epoch)
+
+    def _repairs(self) -> list[Change]:
+        """Rewrite what a zombie or a stranger wrote over, so that compaction keeps the truth.
+
+        An unreadable record from before this epoch may be newer than the value that it hides.
+        That key stays unknown until its owner works out a value.
+        """
+        repairs = []
+        for key, (value, unreadable_at) in self._scope.tainted.items():
+            if isinstance(value, Takeover):
+                # Writing it again would start an epoch. Later records carry this one anyway.
+                value = Gone()
+            if value is not None and not 0 <= unreadable_at < self._epoch:
+                repairs.append(Change(key, value, self._scope.incomplete))
+        return repairs
+
+    async def _append(self, changes: Sequence[Change]) -> None:
+        if not changes:
+            return
+        self._spent = True
+        sent: list[bytes] = []
+        try:
+            for start in range(0, len(changes), _RECORDS_PER_APPEND):
+                time = self._time()
+                messages = []
+                for change in changes[start : start + _RECORDS_PER_APPEND]:
+                    self._sequence += 1
+                    record = Record(
+                        Stamp(self.feed.incarnation, self._epoch, self._sequence, time), change
+                    )
+                    message = self.feed.seal.close(record)
+                    self.feed.echoes[message.value] = record
+                    sent.append(message.value)
+                    messages.append(message)
+                last = await self._feeds.log.append(self.feed.topic, messages)
+                self._check_epoch()
+            await self._read_back(last)
+        finally:
+            for value in sent:
+                self.feed.echoes.pop(value, None)
+        self._spent = False
+
+    async def _read_back(self, offset: int) -> None:
+        self._check_rebuilds()
+        try:
+            async with asyncio.timeout(_READ_BACK_S):
+                await self.feed.reached(offset + 1)
+        except TimeoutError:
+            raise LogError(f"what was written to {self.feed.topic} cannot be read back") from None
+        self._check_epoch()
+        if self._scope.fence != (self._epoch, self._sequence):
+            raise FencedError(f"what was written to {self.feed.topic} did not come back")
+
+    def _check(self) -> None:
+        if self._spent:
+            raise LogError(f"an earlier write to {self.feed.topic} failed")
+        self._check_epoch()
+
+    def _check_epoch(self) -> None:
+        self._check_rebuilds()
+        if self._scope.fence[0] > self._epoch:
+            raise FencedError(f"another writer has taken over {self.feed.topic}")
+
+    def _check_rebuilds(self) -> None:
+        if self.feed.rebuilds != self._rebuilds:
+            raise FencedError(f"{self.feed.topic} is being read again")
+
+    def _time(self) -> str:
+        return rfc3339(self._feeds.now(), precise=True)

@@ -1,0 +1,37 @@
+"""What the topics hold. A record states what should be now, never a delta.
+
+These classes are a stored format. A field can be added with a default; anything else needs a new
+FORMAT_VERSION, and a reader for the old one.
+"""
+
+from kubecast.model.records.commands import Content, Placement, Policy, Reach, Withdrawal
+from kubecast.model.records.control import Approval, RuleShare
+from kubecast.model.records.envelope import FORMAT_VERSION, Envelope, Gone, Payload, Takeover
+from kubecast.model.records.events import ClusterHold, Facts, Mark, Observed, Unseen
+from kubecast.model.records.heartbeats import ClusterReport, Heartbeat
+from kubecast.model.records.status import Firing, Outcome
+from kubecast.model.requests import WatchRequest
+
+__all__ = ["FORMAT_VERSION", "RECORD_TYPES", "Envelope", "Payload"]
+
+RECORD_TYPES: dict[str, type] = {
+    "takeover": Takeover,
+    "gone": Gone,
+    "observed": Observed,
+    "unseen": Unseen,
+    "mark": Mark,
+    "facts": Facts,
+    "cluster-hold": ClusterHold,
+    "policy": Policy,
+    "content": Content,
+    "placement": Placement,
+    "withdrawal": Withdrawal,
+    "reach": Reach,
+    "outcome": Outcome,
+    "firing": Firing,
+    "watch-request": WatchRequest,
+    "rule-share": RuleShare,
+    "approval": Approval,
+    "heartbeat": Heartbeat,
+    "cluster-report": ClusterReport,
+}

@@ -1,0 +1,52 @@
+"""Records of `control.<cluster>`, which has many writers.
+
+A key starts with its writer's scope: the target cluster that a planner owns, or OPERATOR.
+"""
+
+from kubecast.model.objects import Model, Origin
+from kubecast.model.status import Failure
+
+OPERATOR = "_operator"
+
+
+class RuleShare(Model, frozen=True):
+    """One target cluster's part of the status of a rule that lives in this cluster."""
+
+    rule: Origin
+    uid: str
+    generation: int
+    cluster: str
+    desired: int = 0
+    synced: int = 0
+    failed: int = 0
+    failures: tuple[Failure, ...] = ()
+    # Only from the rule's own cluster: the other clusters whose shares complete the status.
+    expects: tuple[str, ...] = ()
+
+
+class Approval(Model, frozen=True):
+    """Releases what was held under `id` up to an offset, and so never a later hold of that name."""
+
+    id: str
+    incarnation: str
+    through: int
+    by: str
+
+    def covers(self, hold: str, incarnation: str, offset: int) -> bool:
+        return (hold, incarnation) == (self.id, self.incarnation) and offset <= self.through
+
+
+def scope_of(key: str) -> str:
+    return key.partition("/")[0]
+
+
+def request_key(scope: str, request_id: str) -> str:
+    return f"{scope}/watch/{request_id}"
+
+
+def share_key(scope: str, rule: Origin) -> str:
+    return f"{scope}/rule/{rule.place}"
+
+
+def approval_key(hold: str) -> str:
+    return f"{OPERATOR}/approval/{hold}"

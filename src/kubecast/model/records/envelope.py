@@ -1,0 +1,77 @@
+"""What every record has, whatever its topic."""
+
+from collections.abc import Mapping
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from kubecast.model.objects import Model, Object
+
+FORMAT_VERSION = 1
+TYPE_PREFIX = "io.kubecast."
+
+B = TypeVar("B")
+
+
+class Envelope(Struct, frozen=True, kw_only=True):
+    """A CloudEvent. Anyone with the topic can read it; only a key's holder can open its data."""
+
+    specversion: Literal["1.0"]
+    id: str
+    source: str  # the topic
+    type: str
+    subject: str  # the key
+    time: str
+    datacontenttype: str
+    formatversion: int
+    incarnation: str
+    # Text, because a CloudEvent's integers have only 32 bits.
+    epoch: str
+    sequence: str
+    # More records follow that belong to the same change: do not act on this one alone.
+    more: bool
+    keyid: str
+    data_base64: str = ""
+
+
+class Payload(Model, Generic[B], frozen=True):
+    """What is sealed in an envelope's data."""
+
+    body: B
+    # On commands: each events topic that was read, with the offset up to which (exclusive).
+    inputs: Mapping[str, int] | None = None
+    engine: str = ""
+
+
+class Takeover(Model, frozen=True):
+    """A new writer's first record. Its offset is that writer's epoch."""
+
+    writer: str
+
+
+class Gone(Model, frozen=True):
+    """A tombstone's body."""
+
+    cause: Literal["Deleted", "Unmatched", "Unwatched", "Done"] = "Done"
+    # A deleted rule's last state, since that decides what becomes of its copies.
+    object: Object | None = None
+
+
+class Unreadable(Model, frozen=True):
+    """Stands in, for a reader, for a key whose value cannot be known. It is never written."""
+
+
+class Stored(NamedTuple):
+    """A key's value as a reader holds it."""
+
+    body: Model
+    offset: int
+
+
+class Change(NamedTuple):
+    """A value to write for a key. `Gone` removes the key."""
+
+    key: str
+    body: Model
+    more: bool = False
+    inputs: Mapping[str, int] | None = None

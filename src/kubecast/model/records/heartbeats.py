@@ -1,0 +1,35 @@
+"""Records of `heartbeats`, which everyone writes and nobody keeps."""
+
+from typing import Literal, TypeAlias
+
+from kubecast.model.cluster import ClusterFacts
+from kubecast.model.objects import Model
+
+Role: TypeAlias = Literal["watcher", "applier", "planner"]
+
+
+class Heartbeat(Model, frozen=True):
+    """A service is at work. Its key is its role and its cluster, or a planner's identity."""
+
+    identity: str
+    position: int = 0  # an applier's, in its commands
+    clusters: tuple[str, ...] = ()  # those that a planner owns
+    unclaimed: int = 0  # the copies that an applier sees and no command speaks of
+
+
+class ClusterReport(Model, frozen=True):
+    """A planner's view of a cluster that it owns, from which the hub fills that Cluster's status."""
+
+    cluster: str
+    facts: ClusterFacts
+    last_heartbeat: str = ""
+    lag: int | None = None
+    problem: str = ""  # why it is not Ready
+
+
+def heartbeat_key(role: Role, name: str) -> str:
+    return f"{role}/{name}"
+
+
+def report_key(cluster: str) -> str:
+    return f"report/{cluster}"

@@ -1,0 +1,96 @@
+"""What a planner can ask a watcher to publish."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from kubecast.model.cluster import CLUSTER
+from kubecast.model.objects import (
+    CONFIG_MAP,
+    NAMESPACE,
+    SECRET,
+    Kind,
+    Model,
+    Object,
+    labels_of,
+    name_of,
+)
+from kubecast.model.rule import REPLICATION_RULE
+from kubecast.model.selection import Selection
+
+_LOCAL_SECRET_TYPES = ("kubernetes.io/service-account-token", "helm.sh/release.v1")
+_LOCAL_NAMES = {
+    CONFIG_MAP: ("kube-root-ca.crt", "istio-ca-root-cert"),
+    Kind("v1", "ServiceAccount"): ("default",),
+}
+
+
+class WatchRequest(Model, frozen=True):
+    """A planner's request for the objects of one kind that a rule could select."""
+
+    api_version: str
+    kind: str
+    # All of these must hold: the rule's own, and for a member's rule the share's.
+    namespaces: tuple[Selection, ...] = ()
+    objects: Selection = Selection()
+    include_copies: bool = False
+    # Asks only whether the kind is served and namespaced, which the mark tells.
+    definition_only: bool = False
+
+    @property
+    def type(self) -> Kind:
+        return Kind(self.api_version, self.kind)
+
+    @property
+    def id(self) -> str:
+        return digest(self)
+
+    @property
+    def reads_namespace_labels(self) -> bool:
+        return any(selection.selector for selection in self.namespaces)
+
+    def admits(self, namespace: str, name: str) -> bool:
+        """Whether an object in this place could be selected, whatever it holds."""
+        if self.definition_only or not self.objects.admits_name(name):
+            return False
+        home = home_namespace(self.type, namespace, name)
+        return all(home and selection.admits_name(home) for selection in self.namespaces)
+
+    def selects_namespace(self, name: str, labels: Mapping[str, str]) -> bool:
+        return all(selection.selects(name, labels) for selection in self.namespaces)
+
+    def selects(self, obj: Object, *, copy: bool, namespace_labels: Mapping[str, str]) -> bool:
+        name = name_of(obj)
+        namespace = obj["metadata"].get("namespace") or ""
+        return (
+            self.admits(namespace, name)
+            and (self.include_copies or not copy)
+            and self.objects.selects(name, labels_of(obj))
+            and self.selects_namespace(home_namespace(self.type, namespace, name), namespace_labels)
+            and (not self._is_local(obj) or name in self.objects.spelled_out)
+        )
+
+    def _is_local(self, obj: Object) -> bool:
+        """Whether each namespace makes such an object for itself."""
+        if self.type == SECRET:
+            return obj.get("type") in _LOCAL_SECRET_TYPES
+        return name_of(obj) in _LOCAL_NAMES.get(self.type, ())
+
+
+def home_namespace(kind: Kind, namespace: str, name: str) -> str:
+    """The namespace that selections test for an object. A Namespace is its own."""
+    return name if kind == NAMESPACE else namespace
+
+
+def digest(*parts: Any) -> str:
+    """A short, stable name for names and settings. It is not keyed: never give it a body."""
+    return sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:20]
+
+
+# Every watcher serves these without being asked.
+NAMESPACES = WatchRequest(*NAMESPACE, include_copies=True)
+RULES = WatchRequest(*REPLICATION_RULE, include_copies=True)
+CLUSTERS = WatchRequest(*CLUSTER, include_copies=True)
+STANDING_REQUESTS = (NAMESPACES, RULES, CLUSTERS)
