@@ -1,6 +1,6 @@
 """The Cluster API, which lives on the hub and makes a cluster a member of the fleet."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
@@ -32,8 +32,13 @@ class ClusterSpec(Spec, frozen=True):
 
     shares: Annotated[
         tuple[Share, ...],
-        Meta(description="What other members' own rules may read from this cluster."),
+        Meta(
+            description="What other members' own rules may read from this cluster.", max_length=1000
+        ),
     ] = ()
+    type: Annotated[
+        Literal["Kubernetes"], Meta(description="What the member is. Only Kubernetes is supported.")
+    ] = "Kubernetes"
 
 
 class Locality(Model, frozen=True):

@@ -6,18 +6,30 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, field
 
 from kubecast.model.objects import Kind, Model
-from kubecast.model.selection import Glob, Globs, LabelSelector, Selection, Spec
+from kubecast.model.selection import Glob, Globs, KeyGlob, LabelSelector, Selection, Spec
 from kubecast.model.status import Condition, Failure
 
 API_VERSION = "kubecast.io/v1alpha1"
 REPLICATION_RULE = Kind(API_VERSION, "ReplicationRule")
 
 Expression = Annotated[str, Meta(min_length=1, max_length=8192)]
-Pointer = Annotated[str, Meta(pattern=r"^(/([^~/]|~[01])*)+$", max_length=1024)]
-ApiVersion = Annotated[
-    str, Meta(pattern=r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z][-a-z0-9]*$", max_length=317)
+Pointer = Annotated[
+    str,
+    Meta(pattern=r"^(/([^~/]|~[01])*)+$", max_length=1024),
+    Meta(
+        extra={"expected": "a JSON pointer such as /data/key, with ~1 for / and ~0 for ~ in a key"}
+    ),
 ]
-KindName = Annotated[str, Meta(pattern=r"^[A-Za-z][-A-Za-z0-9]*$", max_length=63)]
+ApiVersion = Annotated[
+    str,
+    Meta(pattern=r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z][-a-z0-9]*$", max_length=317),
+    Meta(extra={"expected": "an API version such as v1 or apps/v1"}),
+]
+KindName = Annotated[
+    str,
+    Meta(pattern=r"^[A-Za-z][-A-Za-z0-9]*$", max_length=63),
+    Meta(extra={"expected": "a kind such as Secret"}),
+]
 
 
 class Mode(StrEnum):
@@ -104,7 +116,11 @@ class To(Spec, frozen=True):
     ] = None
 
 
-DataKey = Annotated[str, Meta(pattern=r"^[-._a-zA-Z0-9]+$", max_length=253)]
+DataKey = Annotated[
+    str,
+    Meta(pattern=r"^[-._a-zA-Z0-9]+$", max_length=253),
+    Meta(extra={"expected": "a key of letters, digits, '-', '_' and '.'"}),
+]
 
 
 class Keys(Spec, frozen=True):
@@ -124,7 +140,7 @@ class MetadataEdit(Spec, frozen=True):
 
     set: Annotated[dict[str, str], Meta(description="Entries to set. Values are templates.")] = {}
     remove: Annotated[
-        tuple[Annotated[str, Meta(min_length=1)], ...],
+        tuple[KeyGlob, ...],
         Meta(description="Globs (* and ?) on keys to remove."),
     ] = ()
 

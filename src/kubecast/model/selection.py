@@ -11,7 +11,16 @@ from msgspec import Meta
 from kubecast.model.objects import Model
 
 # Brackets, braces and the like are refused: they would be taken literally and match nothing.
-Glob = Annotated[str, Meta(min_length=1, max_length=253, pattern=r"^[^\[\]{}()|^$\\/]+$")]
+Glob = Annotated[
+    str,
+    Meta(min_length=1, max_length=253, pattern=r"^[^\[\]{}()|^$\\/]+$"),
+    Meta(extra={"expected": "a glob: globs know only * and ?, and a name has no slash"}),
+]
+KeyGlob = Annotated[
+    str,
+    Meta(min_length=1, max_length=317, pattern=r"^[^\[\]{}()|^$\\]+$"),
+    Meta(extra={"expected": "a glob: globs know only * and ?"}),
+]
 Globs = Annotated[tuple[Glob, ...], Meta(min_length=1, max_length=1000)]
 
 

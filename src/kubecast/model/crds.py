@@ -1,0 +1,197 @@
+"""The CustomResourceDefinitions, generated from the models.
+
+The API server wants structural schemas: no references, no unions, and a type on every node. What
+a schema checks here, `parsing` checks too, for objects that never pass through a server.
+"""
+
+from copy import deepcopy
+
+import msgspec
+from msgspec import inspect
+
+from kubecast.model.cluster import CLUSTER, CLUSTER_NAME, ClusterSpec, ClusterStatus
+from kubecast.model.objects import Kind, Object
+from kubecast.model.rule import REPLICATION_RULE, PatchOperation, RuleSpec, RuleStatus
+from kubecast.model.selection import Requirement
+from kubecast.model.shapes import Shape, shape_of, unwrap
+
+OPERATORS_WITH_VALUES = ["In", "NotIn"]
+OPS_WITH_FROM = ["move", "copy"]
+OPS_WITH_VALUE = ["add", "replace", "test"]
+
+VALUES_MESSAGE = "In and NotIn need values, and Exists and DoesNotExist take none"
+FROM_MESSAGE = "move and copy need `from`, and no other op takes it"
+VALUE_MESSAGE = "add, replace and test need `value`, and no other op takes it"
+CLUSTER_NAME_MESSAGE = (
+    "a cluster's name has at most 63 lower-case letters, digits and '-', with no '-' at either end"
+)
+
+_KEEP_ANY = "x-kubernetes-preserve-unknown-fields"
+
+
+def _cel(rule: str, message: str) -> Object:
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message}]}
+
+
+_CROSS_FIELD_CHECKS: dict[type, Object] = {
+    Requirement: _cel(
+        f"(self.operator in {OPERATORS_WITH_VALUES})"
+        " == (has(self.values) && size(self.values) > 0)",
+        VALUES_MESSAGE,
+    ),
+    PatchOperation: {
+        **_cel(f"(self.op in {OPS_WITH_FROM}) == has(self.from)", FROM_MESSAGE),
+        # CEL cannot see a field that has no type, so `value` is checked in OpenAPI's own terms.
+        "oneOf": [
+            {"required": ["value"]},
+            {"properties": {"op": {"enum": ["remove", *OPS_WITH_FROM]}}},
+        ],
+    },
+}
+
+
+def crds() -> list[Object]:
+    """The CRDs of ReplicationRule and Cluster, ready to be applied."""
+    return [_rule_crd(), _cluster_crd()]
+
+
+def _rule_crd() -> Object:
+    schema = _root_schema(
+        "Keeps copies of objects in other namespaces and other clusters.", RuleSpec, RuleStatus
+    )
+    columns = [
+        _column("Kind", ".spec.from.kind"),
+        _column("Ready", _of_ready("status")),
+        _column("Reason", _of_ready("reason")),
+        _column("Desired", ".status.copies.desired", "integer"),
+        _column("Synced", ".status.copies.synced", "integer"),
+        _column("Failed", ".status.copies.failed", "integer"),
+        _column("Age", ".metadata.creationTimestamp", "date"),
+        _column("Mode", ".spec.mode", wide=True),
+        _column("Suspended", ".spec.suspend", "boolean", wide=True),
+        _column("Message", _of_ready("message"), wide=True),
+    ]
+    return _crd(REPLICATION_RULE, ["rr", "rrule"], schema | {"required": ["spec"]}, columns)
+
+
+def _cluster_crd() -> Object:
+    schema = _root_schema(
+        "A member of the fleet, on the hub. Its labels are what cluster selections see.",
+        ClusterSpec,
+        ClusterStatus,
+    )
+    name_check = _cel(f"self.metadata.name.matches('{CLUSTER_NAME}')", CLUSTER_NAME_MESSAGE)
+    columns = [
+        _column("Ready", _of_ready("status")),
+        _column("Version", ".status.version"),
+        _column("Provider", ".status.provider"),
+        _column("Distribution", ".status.distribution"),
+        _column("Region", ".status.locality.region"),
+        _column("Heartbeat", ".status.lastHeartbeat", "date"),
+        _column("Age", ".metadata.creationTimestamp", "date"),
+        _column("ID", ".status.clusterID", wide=True),
+        _column("Lag", ".status.lag", "integer", wide=True),
+    ]
+    return _crd(CLUSTER, ["kcluster"], schema | name_check, columns)
+
+
+def _crd(kind: Kind, short_names: list[str], schema: Object, columns: list[Object]) -> Object:
+    singular = kind.kind.lower()
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{singular}s.{kind.group}"},
+        "spec": {
+            "group": kind.group,
+            "scope": "Cluster",
+            "names": {
+                "kind": kind.kind,
+                "listKind": f"{kind.kind}List",
+                "singular": singular,
+                "plural": f"{singular}s",
+                "shortNames": short_names,
+                "categories": ["kubecast"],
+            },
+            "versions": [
+                {
+                    "name": kind.api_version.rpartition("/")[2],
+                    "served": True,
+                    "storage": True,
+                    "subresources": {"status": {}},
+                    "additionalPrinterColumns": columns,
+                    "schema": {"openAPIV3Schema": schema},
+                }
+            ],
+        },
+    }
+
+
+def _column(name: str, path: str, type_: str = "string", *, wide: bool = False) -> Object:
+    return {"name": name, "type": type_, "jsonPath": path} | ({"priority": 1} if wide else {})
+
+
+def _of_ready(field: str) -> str:
+    return f'.status.conditions[?(@.type=="Ready")].{field}'
+
+
+def _root_schema(description: str, spec: type, status: type) -> Object:
+    return {
+        "description": description,
+        "type": "object",
+        "properties": {
+            "apiVersion": {"description": "The API group and version.", "type": "string"},
+            "kind": {"description": "The kind of this object.", "type": "string"},
+            # The server refuses any more than this, and describes metadata itself.
+            "metadata": {"type": "object"},
+            "spec": _schema(shape_of(spec)._replace(description=spec.__doc__ or "")),
+            "status": _schema(shape_of(status)._replace(description=status.__doc__ or "")),
+        },
+    }
+
+
+def _schema(shape: Shape) -> Object:
+    keywords = {"description": shape.description or None, **_keywords(shape)}
+    return {keyword: value for keyword, value in keywords.items() if value is not None}
+
+
+def _keywords(shape: Shape) -> Object:
+    match info := shape.type:
+        case inspect.StructType():
+            return _struct_keywords(info)
+        case inspect.DictType(value_type=inspect.AnyType()):
+            return {"type": "object", _KEEP_ANY: True}
+        case inspect.DictType():
+            return {"type": "object", "additionalProperties": _schema(unwrap(info.value_type))}
+        case inspect.VarTupleType():
+            sizes = {"minItems": info.min_length, "maxItems": info.max_length}
+            return {"type": "array", **sizes, "items": _schema(unwrap(info.item_type))}
+        case inspect.StrType():
+            sizes = {"minLength": info.min_length, "maxLength": info.max_length}
+            return {"type": "string", **sizes, "pattern": info.pattern}
+        case inspect.EnumType() | inspect.LiteralType():
+            return {"type": "string", "enum": shape.choices}
+        case inspect.IntType():
+            return {"type": "integer", "format": "int64", "minimum": info.ge, "maximum": info.le}
+        case inspect.BoolType():
+            return {"type": "boolean"}
+        case inspect.AnyType():
+            # Without `nullable`, the server would drop a null.
+            return {_KEEP_ANY: True, "nullable": True}
+    raise TypeError(f"a CRD cannot hold {info}")
+
+
+def _struct_keywords(info: inspect.StructType) -> Object:
+    return {
+        "type": "object",
+        "required": [field.encode_name for field in info.fields if field.required] or None,
+        "properties": {field.encode_name: _field_schema(field) for field in info.fields},
+        **deepcopy(_CROSS_FIELD_CHECKS.get(info.cls, {})),
+    }
+
+
+def _field_schema(field: inspect.Field) -> Object:
+    schema = _schema(unwrap(field.type))
+    # The server fills these in, so that `kubectl get` shows what is in force.
+    if isinstance(field.default, str | int) and field.default != "":
+        schema["default"] = msgspec.to_builtins(field.default)
+    return schema
