@@ -1,0 +1,107 @@
+"""`kubecast sandbox`: brings a fleet up on loopback, stops and starts its parts, takes it down."""
+
+import shlex
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from kubecast_cli.sandbox import require_extra
+
+if TYPE_CHECKING:
+    from kubecast_cli.sandbox.sandbox import Sandbox
+
+folder_option = click.option(
+    "--dir",
+    "folder",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The sandbox's folder.",
+)
+
+
+@click.group("sandbox")
+def command() -> None:
+    """Run a real fleet on this machine, with no Docker and no root.
+
+    \b
+    Example:
+      kubecast sandbox up --dir /tmp/fleet && . /tmp/fleet/env
+      kubectl get clusters
+      kubecast sandbox down --dir /tmp/fleet
+    """
+
+
+@command.command()
+@folder_option
+@click.option(
+    "--clusters",
+    default="hub,east,west",
+    show_default=True,
+    help="The clusters' names, with commas between them. The first is the hub.",
+)
+@click.option("--planners", default=2, show_default=True, help="How many planners to run.")
+@click.option(
+    "--log",
+    type=click.Choice(["kafka", "embedded"]),
+    default="kafka",
+    show_default=True,
+    help="What the services talk through.",
+)
+@click.option("--bare", is_flag=True, help="Start only Kafka and the clusters, without kubecast.")
+@click.option("--secure", is_flag=True, hidden=True)
+def up(
+    folder: Path,
+    clusters: str,
+    planners: int,
+    log: Literal["kafka", "embedded"],
+    bare: bool,
+    secure: bool,
+) -> None:
+    """Start a new, empty fleet, and leave it running."""
+    if secure:
+        raise click.UsageError("--secure is not supported: the sandbox's Kafka has no TLS or ACLs")
+    began = time.monotonic()
+    names = [name.strip() for name in clusters.split(",")] if clusters else []
+    sandbox = _sandbox(folder).up(names, planners=planners, log=log, bare=bare, progress=_say)
+    _say(f"Ready after {time.monotonic() - began:.0f} s.")
+    _say(f"  To use it:  . {shlex.quote(str(sandbox.folder / 'env'))}")
+    _say(f"  To end it:  kubecast sandbox down --dir {shlex.quote(str(sandbox.folder))}")
+
+
+@command.command()
+@click.argument("name")
+@folder_option
+def stop(name: str, folder: Path) -> None:
+    """Stop one process, such as kafka, planner-0 or applier-east."""
+    _sandbox(folder).stop(name)
+    _say(f"{name} is stopped.")
+
+
+@command.command()
+@click.argument("name")
+@folder_option
+def start(name: str, folder: Path) -> None:
+    """Start a stopped or killed process again, with its data and ports."""
+    _sandbox(folder).start(name)
+    _say(f"{name} is running.")
+
+
+@command.command()
+@folder_option
+def down(folder: Path) -> None:
+    """Stop every process. Logs and data stay in the folder."""
+    _sandbox(folder).down()
+    _say("The sandbox is down.")
+
+
+def _sandbox(folder: Path) -> "Sandbox":
+    require_extra()
+    from kubecast_cli.sandbox.sandbox import Sandbox
+
+    return Sandbox(folder)
+
+
+def _say(line: str) -> None:
+    click.echo(line, err=True)

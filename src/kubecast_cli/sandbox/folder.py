@@ -1,0 +1,143 @@
+"""A sandbox's folder: what is where in it, and the state that outlives the command that made it.
+
+Everything in it is for its owner alone, and a file is replaced whole or not at all.
+"""
+
+import fcntl
+import os
+import shutil
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from kubecast.model.errors import KubecastError
+
+TAIL_LINES = 15
+TAIL_LINE_LENGTH = 400
+
+
+class SandboxError(KubecastError):
+    """A sandbox cannot do what was asked."""
+
+
+class Launch(msgspec.Struct, frozen=True):
+    """How to start one process. `ports` are those it listens on, the one for clients first."""
+
+    argv: tuple[str, ...]
+    env: dict[str, str] = {}
+    ports: tuple[int, ...] = ()
+
+
+class Identity(msgspec.Struct, frozen=True):
+    """One process. A pid alone is not: the system gives it to another once its process ends."""
+
+    pid: int
+    birth: str
+
+
+class State(msgspec.Struct):
+    clusters: tuple[str, ...] = ()
+    kafka: str | None = None
+    exports: dict[str, str] = {}
+    launches: dict[str, Launch] = {}
+    started: dict[str, Identity] = {}
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.kubeconfig = path / "kubeconfig"
+        self.env = path / "env"
+        self.summary = path / "sandbox.json"
+        self.bin = path / "bin"
+        self.logs = path / "logs"
+        self.kafka = path / "kafka"
+        self.etcd = path / "etcd"
+        self.embedded = path / "embedded"
+        self.config = path / "config"
+        self.fleet_key = self.config / "fleet.key"
+        self.embedded_log = self.embedded / "log.sqlite"
+        self._state = path / ".sandbox-state.json"
+
+    def log(self, name: str) -> Path:
+        return self.logs / f"{name}.log"
+
+    def holds_sandbox(self) -> bool:
+        return self._state.is_file()
+
+    def reset(self) -> None:
+        """Remove what an earlier sandbox left, and never anything else."""
+        files = (self.kubeconfig, self.env, self.summary)
+        folders = (self.bin, self.logs, self.kafka, self.etcd, self.embedded, self.config)
+        taken = [path.name for path in (*files, *folders) if os.path.lexists(path)]
+        if taken and not self.holds_sandbox():
+            raise SandboxError(
+                f"{self.path} is not a sandbox, and one would overwrite its {', '.join(taken)}: "
+                "choose another folder"
+            )
+        self.save(State())
+        self.kubeconfig.unlink(missing_ok=True)
+        self.env.unlink(missing_ok=True)
+        for folder in folders:
+            if folder.exists():
+                shutil.rmtree(folder)
+            folder.mkdir(mode=0o700)
+
+    def load(self) -> State:
+        self._require_sandbox()
+        try:
+            return msgspec.json.decode(self._state.read_bytes(), type=State)
+        except (OSError, msgspec.DecodeError) as error:
+            raise SandboxError(f"cannot read {self._state}: {error}") from None
+
+    def save(self, state: State) -> None:
+        write_private(self._state, msgspec.json.encode(state))
+        pids = {name: identity.pid for name, identity in state.started.items()}
+        summary = msgspec.json.encode({"kafka": state.kafka, "processes": pids})
+        write_private(self.summary, msgspec.json.format(summary) + b"\n")
+
+    @contextmanager
+    def locked(self, *, wait: bool = True) -> Iterator[None]:
+        """Keeps other commands from changing the state."""
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            except BlockingIOError:
+                raise SandboxError(f"{self.path} is in use by another sandbox command") from None
+            yield
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def changing(self) -> Iterator[State]:
+        """The state, which is this caller's alone to change and to `save`."""
+        self._require_sandbox()
+        with self.locked():
+            yield self.load()
+
+    def _require_sandbox(self) -> None:
+        if not self.holds_sandbox():
+            raise SandboxError(f"there is no sandbox in {self.path}")
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for files that only their owner may read."""
+    return os.open(path, flags, 0o600)
+
+
+def write_private(path: Path, content: str | bytes) -> Path:
+    partial = path.with_name(f".{path.name}.partial")
+    with open(partial, "wb", opener=open_private) as file:
+        file.write(os.fsencode(content))
+    return partial.replace(path)
+
+
+def tail(log: Path) -> str:
+    """The end of a log, as a part of an error's text."""
+    with log.open(errors="replace") as lines:
+        last = [line.rstrip()[:TAIL_LINE_LENGTH] for line in deque(lines, TAIL_LINES)]
+    return "\n  ".join([f"The end of {log}:", *last]) if last else f"{log} is empty."

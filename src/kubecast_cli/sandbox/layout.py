@@ -1,0 +1,104 @@
+"""What a sandbox is to consist of, and the files and command lines that follow from that."""
+
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from kubecast.log.keys import Keyring
+from kubecast.model.cluster import CLUSTER_NAME
+from kubecast_cli.sandbox import kafka, kubernetes, services
+from kubecast_cli.sandbox.credentials import ADMIN, kubeconfig, new_access
+from kubecast_cli.sandbox.folder import Folder, SandboxError, State, write_private
+from kubecast_cli.sandbox.processes import LOOPBACK, free_ports
+from kubecast_cli.sandbox.tools import KafkaTools
+
+MAX_CLUSTERS = 32
+MAX_PLANNERS = 32
+
+LogKind = Literal["kafka", "embedded"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Layout:
+    clusters: tuple[str, ...]
+    planners: int
+    log: LogKind
+    bare: bool
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in self.clusters:
+            if not re.fullmatch(CLUSTER_NAME, name):
+                raise SandboxError(
+                    f"--clusters: {name!r} is not a cluster's name: at most 63 lower-case "
+                    "letters, digits and dashes, with no dash at either end"
+                )
+            if self.clusters.count(name) > 1:
+                raise SandboxError(f"--clusters: {name} is named twice")
+        if len(self.clusters) > MAX_CLUSTERS:
+            raise SandboxError(f"--clusters: a sandbox holds at most {MAX_CLUSTERS}")
+        if not self.clusters and not (self.bare and self.log == "kafka"):
+            raise SandboxError("--clusters: name at least one")
+        if not 1 <= self.planners <= MAX_PLANNERS:
+            raise SandboxError(f"--planners: must be from 1 to {MAX_PLANNERS}")
+
+
+def lay_out(
+    layout: Layout, folder: Folder, programs: Path | None, kafka_tools: KafkaTools | None
+) -> State:
+    """Choose the ports, write every file that a process or a user reads, and start nothing."""
+    ports = free_ports()
+    state = State(clusters=layout.clusters)
+    clusters = [new_access(name, next(ports)) for name in layout.clusters]
+    if kafka_tools:
+        state.launches["kafka"] = broker = kafka.broker(folder, kafka_tools, ports)
+        state.kafka = f"{LOOPBACK}:{broker.ports[0]}"
+    if programs:
+        state.launches["etcd"] = etcd = kubernetes.etcd(folder, programs, ports)
+        for index, access in enumerate(clusters):
+            state.launches |= kubernetes.control_plane(
+                folder, programs, access, index=index, etcd_port=etcd.ports[0]
+            )
+        (folder.bin / "kubectl").symlink_to(programs / "kubectl")
+    fleet_key = Keyring.generate()
+    fleet_key.save(folder.fleet_key)
+    if not layout.bare:
+        state.launches |= services.launches(
+            folder,
+            clusters,
+            fleet_key,
+            planners=layout.planners,
+            kafka=state.kafka,
+            settings=layout.settings,
+        )
+    # -P: a module in the user's current folder must not stand in for one of ours.
+    kubecast = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m kubecast_cli "$@"\n'
+    write_private(folder.bin / "kubecast", kubecast).chmod(0o700)
+    write_private(folder.kubeconfig, kubeconfig(clusters, ADMIN))
+    variables = _variables(layout, folder, state.kafka)
+    state.exports = {name: value for name, value in variables.items() if value}
+    write_private(folder.env, _env_script(variables, folder.bin))
+    return state
+
+
+def _variables(layout: Layout, folder: Folder, kafka_address: str | None) -> dict[str, str | None]:
+    return {
+        "KUBECONFIG": str(folder.kubeconfig),
+        "KUBECAST_KAFKA": kafka_address,
+        "KUBECAST_EMBEDDED_LOG": None if kafka_address else str(folder.embedded_log),
+        "KUBECAST_KEY_FILE": str(folder.fleet_key),
+        "KUBECAST_HUB": layout.clusters[0] if layout.clusters else None,
+    }
+
+
+def _env_script(variables: Mapping[str, str | None], programs: Path) -> str:
+    """What has no value is unset, since the shell may hold it from another sandbox."""
+    lines = [
+        f"export {name}={shlex.quote(value)}" if value else f"unset {name}"
+        for name, value in variables.items()
+    ]
+    return "\n".join([*lines, f'export PATH={shlex.quote(str(programs))}:"$PATH"', ""])

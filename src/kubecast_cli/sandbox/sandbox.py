@@ -1,0 +1,168 @@
+"""A sandbox as its users see it. All its state is in its folder, so any process can take it up."""
+
+import os
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from kubecast_cli.sandbox import processes
+from kubecast_cli.sandbox.client import Client
+from kubecast_cli.sandbox.folder import Folder, SandboxError, State
+from kubecast_cli.sandbox.interrupts import interruptible
+from kubecast_cli.sandbox.layout import Layout, LogKind, lay_out
+from kubecast_cli.sandbox.startup import start_infrastructure, start_services
+from kubecast_cli.sandbox.supervisor import Supervisor
+from kubecast_cli.sandbox.tools import Progress, fetch_kafka, fetch_kubernetes
+
+STOP_GRACE_S = 15
+# How long a process that was killed a moment ago may still look alive.
+DYING_S = 2
+
+
+class Sandbox:
+    """The sandbox in a folder, whether or not it is up."""
+
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = Path(folder).resolve()
+        self._files = Folder(self.folder)
+        self.kubeconfig = self._files.kubeconfig
+
+    def up(
+        self,
+        clusters: Sequence[str] = ("hub", "east", "west"),
+        *,
+        planners: int = 2,
+        log: LogKind = "kafka",
+        bare: bool = False,
+        settings: Mapping[str, str] | None = None,
+        progress: Progress = lambda _: None,
+    ) -> Self:
+        """Start a new, empty fleet, and return once it works. A failure leaves nothing running.
+
+        `bare` leaves out kubecast, and then the embedded log leaves out Kafka, and no `clusters`
+        everything but Kafka. `settings` are environment variables for the services.
+        """
+        layout = Layout(
+            clusters=tuple(clusters), planners=planners, log=log, bare=bare, settings=settings or {}
+        )
+        if os.pathsep in str(self.folder):
+            raise SandboxError(f"{self.folder} cannot go on a PATH: it has a '{os.pathsep}'")
+        with self._file_errors(), interruptible():
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self._files.locked(wait=False):
+                if self._files.holds_sandbox() and (running := self.running()):
+                    raise SandboxError(
+                        f"{self.folder} is in use by a sandbox that runs {', '.join(running)}: "
+                        "end it with `kubecast sandbox down`, or choose another folder"
+                    )
+                self._files.reset()
+                self._bring_up(layout, progress)
+        return self
+
+    def down(self) -> None:
+        """End every process. Logs and data stay until the next `up`."""
+        with self._supervised() as supervisor:
+            supervisor.end_all()
+
+    def stop(self, name: str) -> None:
+        with self._supervised() as supervisor:
+            _require(name, supervisor.state)
+            supervisor.end([name], grace_s=STOP_GRACE_S)
+
+    def start(self, name: str) -> None:
+        """Have a process running, with the data and ports it had, and wait until it answers."""
+        with self._supervised() as supervisor:
+            _require(name, supervisor.state)
+            before = supervisor.state.started.get(name)
+            if before and not processes.have_ended([before], within_s=DYING_S):
+                processes.send(before, signal.SIGCONT)
+            else:
+                supervisor.start(name)
+        supervisor.wait_until_serving(name, watching=())
+
+    def send(self, name: str, number: signal.Signals) -> None:
+        """Signal a running process. After SIGKILL, it is gone on return."""
+        self.pid(name)
+        identity = self._files.load().started[name]
+        processes.send(identity, number)
+        if number == signal.SIGKILL:
+            processes.end([identity], grace_s=0)
+
+    def running(self) -> dict[str, int]:
+        """The pid of each process that is alive."""
+        started = self._files.load().started
+        return {name: each.pid for name, each in started.items() if processes.is_alive(each)}
+
+    def pid(self, name: str) -> int:
+        _require(name, self._files.load())
+        if pid := self.running().get(name):
+            return pid
+        raise SandboxError(f"{name} is not running")
+
+    def command_line(self, name: str) -> tuple[str, ...]:
+        state = self._files.load()
+        _require(name, state)
+        return state.launches[name].argv
+
+    def log_path(self, name: str) -> Path:
+        return self._files.log(name)
+
+    def client(self, cluster: str) -> Client:
+        return Client(self.kubeconfig, cluster)
+
+    @property
+    def clusters(self) -> tuple[str, ...]:
+        return self._files.load().clusters
+
+    @property
+    def kafka(self) -> str | None:
+        """The broker's `host:port`, or None on the embedded log."""
+        return self._files.load().kafka
+
+    @property
+    def env(self) -> dict[str, str]:
+        """A whole environment for a child process: this one's, as after sourcing `env`."""
+        path = os.pathsep.join((str(self._files.bin), *os.get_exec_path()))
+        return processes.inherited_env() | self._files.load().exports | {"PATH": path}
+
+    @contextmanager
+    def down_afterwards(self) -> Iterator[Self]:
+        """Takes the sandbox down at the end of the block, even if SIGTERM is what ends it."""
+        with interruptible():
+            try:
+                yield self
+            finally:
+                if self._files.holds_sandbox():
+                    self.down()
+
+    def _bring_up(self, layout: Layout, progress: Progress) -> None:
+        programs = fetch_kubernetes(progress) if layout.clusters else None
+        kafka_tools = fetch_kafka(progress) if layout.log == "kafka" else None
+        supervisor = Supervisor(self._files, lay_out(layout, self._files, programs, kafka_tools))
+        try:
+            start_infrastructure(supervisor, kafka_tools, progress)
+            if not layout.bare:
+                start_services(supervisor, progress)
+        except BaseException:
+            supervisor.end_all()
+            raise
+
+    @contextmanager
+    def _supervised(self) -> Iterator[Supervisor]:
+        with self._file_errors(), self._files.changing() as state:
+            yield Supervisor(self._files, state)
+
+    @contextmanager
+    def _file_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise SandboxError(f"cannot use {self.folder} for a sandbox: {error}") from None
+
+
+def _require(name: str, state: State) -> None:
+    if name not in state.launches:
+        known = ", ".join(state.launches) or "none"
+        raise SandboxError(f"this sandbox has no process named {name!r}. It has: {known}")

@@ -1,0 +1,85 @@
+"""kubecast's own part of a sandbox: the services' command lines, and what a cluster needs first."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+
+from kubecast.log.keys import Keyring
+from kubecast.model.objects import Object
+from kubecast_cli.sandbox.client import ref
+from kubecast_cli.sandbox.credentials import SERVICE_USERS, Access, kubeconfig
+from kubecast_cli.sandbox.folder import Folder, Launch, write_private
+
+NAMESPACE = "kubecast-system"
+RBAC = "rbac.authorization.k8s.io"
+PERMISSIONS: dict[str, list[Object]] = {
+    "watcher": [
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["*"]},
+    ],
+    "applier": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}],
+}
+
+
+def launches(
+    folder: Folder,
+    clusters: Sequence[Access],
+    fleet_key: Keyring,
+    *,
+    planners: int,
+    kafka: str | None,
+    settings: Mapping[str, str],
+) -> dict[str, Launch]:
+    """Each cluster's services get that cluster's key and a token of their own, and no more."""
+    log = ("--kafka", kafka) if kafka else ("--embedded-log", folder.embedded_log)
+
+    def launch(*arguments: object) -> Launch:
+        argv = (sys.executable, "-m", "kubecast_cli", *arguments, *log)
+        return Launch(tuple(map(str, argv)), dict(settings))
+
+    found = {}
+    for name in (f"planner-{number}" for number in range(planners)):
+        found[name] = launch(
+            *("planner", "--hub", clusters[0].cluster),
+            *("--key-file", folder.fleet_key, "--identity", name),
+        )
+    for access in clusters:
+        cluster = access.cluster
+        key_file = folder.config / f"{cluster}.cluster.key"
+        fleet_key.for_cluster(cluster).save(key_file)
+        for service, user in SERVICE_USERS.items():
+            config = folder.config / f"{cluster}.{service}.kubeconfig"
+            write_private(config, kubeconfig([access], user))
+            found[f"{service}-{cluster}"] = launch(
+                *(service, "--cluster", cluster, "--kubeconfig", config),
+                *("--context", cluster, "--key-file", key_file),
+            )
+    return found
+
+
+def prerequisites() -> Iterator[Object]:
+    """What the services need in every cluster, beside the CRDs."""
+    yield ref("v1", "Namespace", NAMESPACE)
+    for service, user in SERVICE_USERS.items():
+        yield ref(f"{RBAC}/v1", "ClusterRole", user) | {"rules": PERMISSIONS[service]}
+        yield ref(f"{RBAC}/v1", "ClusterRoleBinding", user) | {
+            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": user},
+            "subjects": [{"apiGroup": RBAC, "kind": "User", "name": user}],
+        }
+    yield _exemption_from_throttling()
+
+
+def _exemption_from_throttling() -> Object:
+    """The admin is exempt, so without this a comparison with direct writes would be unfair."""
+    everything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"]}
+    rule = {
+        "subjects": [{"kind": "User", "user": {"name": user}} for user in SERVICE_USERS.values()],
+        "resourceRules": [everything | {"clusterScope": True}],
+        "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
+    }
+    return ref("flowcontrol.apiserver.k8s.io/v1", "FlowSchema", "kubecast") | {
+        "spec": {
+            "priorityLevelConfiguration": {"name": "exempt"},
+            "matchingPrecedence": 10,
+            "rules": [rule],
+        }
+    }

@@ -1,0 +1,88 @@
+"""The order in which a sandbox comes up. Parts that do not need each other start together."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+
+from kubecast.model.cluster import CLUSTER
+from kubecast.model.crds import crds
+from kubecast.model.objects import Object, name_of
+from kubecast_cli.sandbox import kafka
+from kubecast_cli.sandbox.client import Client, condition, ref
+from kubecast_cli.sandbox.folder import SandboxError, tail
+from kubecast_cli.sandbox.services import prerequisites
+from kubecast_cli.sandbox.supervisor import SERVICES, Supervisor
+from kubecast_cli.sandbox.tools import KafkaTools, Progress
+
+
+def start_infrastructure(
+    supervisor: Supervisor, kafka_tools: KafkaTools | None, progress: Progress
+) -> None:
+    def start(prefix: str) -> None:
+        for name in supervisor.named(prefix):
+            supervisor.start(name)
+
+    def wait_for(prefix: str) -> None:
+        for name in supervisor.named(prefix):
+            supervisor.wait_until_serving(name, watching=supervisor.state.started)
+
+    progress(f"Starting {', '.join(supervisor.named('kafka', 'etcd', 'apiserver-'))}")
+    start("etcd")
+    wait_for("etcd")
+    start("apiserver-")
+    if kafka_tools:
+        _format_kafka(supervisor, kafka_tools)
+    start("kafka")
+    wait_for("apiserver-")
+    start("controller-manager-")
+    wait_for("controller-manager-")
+    wait_for("kafka")
+
+
+def start_services(supervisor: Supervisor, progress: Progress) -> None:
+    def wait_for(what: str, holds: Callable[[], bool], suspect: str) -> None:
+        supervisor.wait_for(what, holds, [suspect, *supervisor.state.started])
+
+    clusters = supervisor.state.clusters
+    with ExitStack() as stack:
+        kubeconfig = supervisor.folder.kubeconfig
+        clients = [stack.enter_context(closing(Client(kubeconfig, name))) for name in clusters]
+        definitions = crds()
+        for client in clients:
+            for obj in (*definitions, *prerequisites()):
+                client.create(obj)
+        for client in clients:
+            for crd in definitions:
+                served = partial(_is_served, client, crd)
+                wait_for(f"the CRD {name_of(crd)}", served, f"apiserver-{client.name}")
+        members = [clients[0].create(ref(*CLUSTER, name)) for name in clusters]
+
+        progress(f"Starting {', '.join(supervisor.named(*SERVICES))}")
+        for name in supervisor.named(*SERVICES):
+            supervisor.start(name)
+        for member in members:
+            ready = partial(_holds, clients[0], member, "Ready")
+            wait_for(f"cluster {name_of(member)} to be Ready", ready, f"applier-{name_of(member)}")
+
+
+def _format_kafka(supervisor: Supervisor, tools: KafkaTools) -> None:
+    folder = supervisor.folder
+    others = list(supervisor.state.started)
+    supervisor.start("kafka", kafka.formatter(folder, tools))
+    supervisor.wait_for("Kafka's storage", lambda: not supervisor.is_running("kafka"), others)
+    if not kafka.is_formatted(folder):
+        raise SandboxError(f"cannot format Kafka's storage. {tail(folder.log('kafka'))}")
+
+
+def _holds(client: Client, obj: Object, name: str) -> bool:
+    return condition(client.get(obj), name).get("status") == "True"
+
+
+def _is_served(client: Client, crd: Object) -> bool:
+    """Discovery lists a kind a moment after its CRD is Established."""
+    spec = crd["spec"]
+    path = f"/apis/{spec['group']}/{spec['versions'][0]['name']}"
+    return _holds(client, crd, "Established") and any(
+        resource["kind"] == spec["names"]["kind"]
+        for resource in client.request("GET", path)["resources"]
+    )

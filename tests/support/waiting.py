@@ -1,0 +1,38 @@
+"""Waiting on a condition, in place of sleeping."""
+
+import inspect
+import time
+
+from kubecast.kube.api import ApiError
+
+POLL_S = 0.05
+
+
+def eventually(check, timeout=30.0, *, what=""):
+    """Call `check` until it returns something true, and return that.
+
+    A failed assertion in it counts as "not yet", and so does an API server's refusal or absence.
+    """
+    __tracebackhide__ = True
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            result = check()
+        except (AssertionError, ApiError) as error:
+            cause, outcome = error, f"raised {type(error).__name__}: {error}"
+        else:
+            if result:
+                return result
+            cause, outcome = None, f"returned {result!r}"
+        if time.monotonic() >= deadline:
+            raise AssertionError(
+                f"Not so after {timeout:g} s: {what or _source(check)}\nIt last {outcome}"
+            ) from cause
+        time.sleep(POLL_S)
+
+
+def _source(check):
+    try:
+        return inspect.getsource(check).strip()
+    except (OSError, TypeError):
+        return repr(check)
