@@ -1,0 +1,194 @@
+"""Kubernetes objects from files, folders and standard input, in the forms that people save them."""
+
+import codecs
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kubecast.model.objects import Json, Object, name_of
+from kubecast_cli.files.json_trees import JsonReader
+from kubecast_cli.files.trees import FileError, Lines, Malformed, Tree, line_within
+from kubecast_cli.files.yaml_trees import YamlReader
+from kubecast_cli.output import printable
+
+MAX_FILE_BYTES = 32 * 2**20
+STDIN = "<stdin>"
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+# Without a byte order mark, the zero bytes of the first character give the encoding away.
+_ENCODINGS = (
+    (re.compile(rb"\xff\xfe\0\0|[^\0]\0\0\0"), "UTF-32-LE"),
+    (re.compile(rb"\0\0\xfe\xff|\0\0\0[^\0]"), "UTF-32-BE"),
+    (re.compile(rb"\xff\xfe|[^\0]\0"), "UTF-16-LE"),
+    (re.compile(rb"\xfe\xff|\0[^\0]"), "UTF-16-BE"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """An object, and where it was written."""
+
+    obj: Object = field(repr=False)
+    file: str
+    line: int
+    lines: Lines = field(default=None, repr=False, compare=False)
+
+    @property
+    def where(self) -> str:
+        return printable(f"{self.file}:{self.line} {self.obj['kind']}/{name_of(self.obj)}")
+
+    def line_of(self, field_path: str) -> int:
+        """The line of a field such as `spec.from.names[0]`, or of its nearest parent."""
+        return line_within(self.lines, field_path, self.line)
+
+
+def read_objects(paths: Sequence[str]) -> list[Document]:
+    """Every object in these files and folders, in order. `-` is standard input."""
+    seen: set[tuple[int, int]] = set()
+    documents: list[Document] = []
+    for path in dict.fromkeys(paths):
+        try:
+            for file, data in _contents(path, seen):
+                documents += parse_objects(decode_text(data, file), file)
+        except OSError as error:
+            cause = f"cannot be read: {error.strerror}"
+            raise FileError(str(error.filename or path), None, cause) from None
+    return documents
+
+
+def parse_objects(text: str, file: str) -> list[Document]:
+    """The objects in one YAML or JSON text, with Lists taken apart."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return [
+        document
+        for line, (value, lines) in _trees(text, file)
+        if value is not None
+        for document in _objects(Document(value, file, line, lines))
+    ]
+
+
+def decode_text(data: bytes, name: str) -> str:
+    """UTF-8, UTF-16 or UTF-32 as text, without its byte order mark."""
+    if len(data) > MAX_FILE_BYTES:
+        raise FileError(name, None, f"larger than {MAX_FILE_BYTES >> 20} MiB; split it")
+    encoding = next((encoding for start, encoding in _ENCODINGS if start.match(data)), "UTF-8")
+    try:
+        return codecs.decode(data, encoding).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = codecs.decode(data[: error.start], encoding).count("\n") + 1
+    # Raised out here, because the decoder's error holds the bytes.
+    raise FileError(name, line, f"not valid {encoding}; save the file as UTF-8")
+
+
+def _contents(path: str, seen: set[tuple[int, int]]) -> Iterator[tuple[str, bytes]]:
+    if path == "-":
+        yield STDIN, sys.stdin.buffer.read(MAX_FILE_BYTES + 1) if sys.stdin else b""
+        return
+    if not path:
+        raise FileError('""', None, "a path cannot be empty")
+    files = list(_files_under(Path(path))) if Path(path).is_dir() else [Path(path)]
+    if not files:
+        raise FileError(path, None, f"holds no file that ends in {', '.join(_SUFFIXES)}")
+    for file in files:
+        if _is_new(file, seen):
+            with file.open("rb") as stream:
+                yield str(file), stream.read(MAX_FILE_BYTES + 1)
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    seen: set[tuple[int, int]] = set()
+    pending = [folder]
+    while pending:
+        path = pending.pop()
+        if path.is_dir():
+            if _is_new(path, seen):
+                entries = (entry for entry in path.iterdir() if not entry.name.startswith("."))
+                pending += sorted(entries, reverse=True)
+        # A broken link is kept so that it is reported. A pipe is not, since reading it would hang.
+        elif path.suffix.lower() in _SUFFIXES and (path.is_file() or not path.exists()):
+            yield path
+
+
+def _is_new(path: Path, seen: set[tuple[int, int]]) -> bool:
+    """Whether this is the first of the names that lead to one file or folder."""
+    stat = path.stat()
+    identity = stat.st_dev, stat.st_ino
+    is_new = identity not in seen
+    seen.add(identity)
+    return is_new
+
+
+def _trees(text: str, file: str) -> list[tuple[int, Tree]]:
+    # What opens like JSON may still be YAML in flow style.
+    readers = (JsonReader, YamlReader) if re.match(r"\s*+[{\[]", text) else (YamlReader,)
+    errors: list[Malformed] = []
+    for reader in readers:
+        try:
+            return list(reader(text, file).documents())
+        except Malformed as error:
+            errors.append(error)
+    # The syntax that got further is the one that was meant.
+    raise max(errors, key=lambda error: error.line or 0)
+
+
+def _objects(document: Document) -> Iterator[Document]:
+    obj: Json = document.obj
+    if not isinstance(obj, dict):
+        cause = "not a Kubernetes object: expected a mapping with apiVersion, kind and metadata"
+        raise FileError(document.file, document.line, cause)
+    _require_text(document, "kind", obj.get("kind"))
+    if obj["kind"] == "List" or (obj["kind"].endswith("List") and "items" in obj):
+        for item in _items(document):
+            yield from _objects(item)
+    else:
+        _require_text(document, "apiVersion", obj.get("apiVersion"))
+        _check_metadata(document)
+        yield document
+
+
+def _items(document: Document) -> Iterator[Document]:
+    obj = document.obj
+    if "items" not in obj or not isinstance(obj["items"], list | None):
+        raise _field_error(document, "items", "must be a list")
+    # The API server leaves these out of the items of a typed list, such as a SecretList.
+    kind = obj["kind"].removesuffix("List")
+    implied = {"apiVersion": obj.get("apiVersion"), "kind": kind} if kind else {}
+    assert isinstance(document.lines, dict)
+    _, item_lines = document.lines["items"]
+    if isinstance(item_lines, list):
+        for item, (line, lines) in zip(obj["items"] or (), item_lines, strict=True):
+            whole = implied | item if isinstance(item, dict) else item
+            yield Document(whole, document.file, line, lines)
+
+
+def _check_metadata(document: Document) -> None:
+    metadata = _mapping(document, "metadata", document.obj.get("metadata"))
+    _require_text(document, "metadata.name", metadata.get("name"))
+    if metadata.get("namespace") not in (None, ""):
+        _require_text(document, "metadata.namespace", metadata["namespace"])
+    for name in ("labels", "annotations"):
+        entries = _mapping(document, f"metadata.{name}", metadata.get(name))
+        for key, value in entries.items():
+            if value is None:
+                entries[key] = ""  # As the API server stores it.
+            elif value != "":
+                _require_text(document, f"metadata.{name}.{key}", value)
+
+
+def _mapping(document: Document, path: str, value: Json) -> Object:
+    if not isinstance(value, dict | None):
+        raise _field_error(document, path, "must be a mapping")
+    return value or {}
+
+
+def _require_text(document: Document, path: str, value: Json) -> None:
+    if value is None or value == "":
+        raise _field_error(document, path, "is missing")
+    if not isinstance(value, str):
+        raise _field_error(document, path, "must be text; put it in quotes")
+
+
+def _field_error(document: Document, path: str, cause: str) -> FileError:
+    return FileError(document.file, document.line_of(path), f"{path:.400} {cause}")

@@ -1,0 +1,117 @@
+"""Reading JSON, with the lines, duplicate keys and limits that a library parser does not report."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from kubecast.model.objects import Json, Object
+from kubecast_cli.files.trees import FileError, Lines, Malformed, Tree, TreeReader
+from kubecast_cli.scalars import as_number
+
+_TOKEN = re.compile(
+    r"""[ \t\n\ufeff]*+
+    ( [{}\[\],:]
+    | "(?:[^"\\]++|\\.)*+"
+    | -?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?
+    | true | false | null | --- | . | \Z )""",
+    re.VERBOSE,
+)
+_WORDS = {"true": True, "false": False, "null": None}
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class JsonReader(TreeReader):
+    """Reads values that follow one another, with or without `---` between them."""
+
+    def __init__(self, text: str, file: str) -> None:
+        super().__init__(file)
+        self._text = text
+        self._matches = _TOKEN.finditer(text)
+        self._line = 1
+        self._token = ""
+
+    def documents(self) -> Iterator[tuple[int, Tree]]:
+        self._advance()
+        while self._token:
+            if self._accept("---"):
+                self.admit_value(self._line, 1)
+            else:
+                yield self._line, self._value(1)
+
+    def _advance(self) -> None:
+        match = next(self._matches)
+        self._token = match[1]
+        if self._token:
+            self._line += self._text.count("\n", match.start(), match.start(1))
+
+    def _accept(self, token: str) -> bool:
+        if self._token != token:
+            return False
+        self._advance()
+        return True
+
+    def _expected(self, what: str) -> Malformed:
+        return Malformed(self.file, self._line, f"not valid JSON: expected {what}")
+
+    def _value(self, depth: int) -> Tree:
+        self.admit_value(self._line, depth)
+        if self._accept("{"):
+            return self._object(depth)
+        if self._accept("["):
+            return self._array(depth)
+        value = self._scalar()
+        self._advance()
+        return value, None
+
+    def _has_more(self, closer: str, *, first: bool) -> bool:
+        if self._accept(closer):
+            return False
+        if first or self._accept(","):
+            return True
+        raise self._expected(f"',' or '{closer}'")
+
+    def _object(self, depth: int) -> Tree:
+        values: Object = {}
+        lines: dict[str, tuple[int, Lines]] = {}
+        while self._has_more("}", first=not values):
+            key, line = self._string(), self._line
+            if key in lines:
+                raise self.duplicate_key(key, line, lines[key][0])
+            self._advance()
+            if not self._accept(":"):
+                raise self._expected("':'")
+            values[key], within = self._value(depth + 1)
+            lines[key] = line, within
+        return values, lines
+
+    def _array(self, depth: int) -> Tree:
+        values: list[Json] = []
+        lines: list[tuple[int, Lines]] = []
+        while self._has_more("]", first=not values):
+            line = self._line
+            value, within = self._value(depth + 1)
+            values.append(value)
+            lines.append((line, within))
+        return values, lines
+
+    def _scalar(self) -> Json:
+        token = self._token
+        if token.startswith('"'):
+            return self._string()
+        if token in _WORDS:
+            return _WORDS[token]
+        if not "0" <= token[-1:] <= "9":
+            raise self._expected("a value")
+        if not math.isfinite(number := float(token)):
+            raise FileError(self.file, self._line, "a number is too large")
+        return as_number(int(token) if token.lstrip("-").isdigit() else number)
+
+    def _string(self) -> str:
+        if not self._token.startswith('"'):
+            raise self._expected("a key in double quotes")
+        with suppress(ValueError):
+            # Half of a surrogate pair cannot be written as UTF-8. kubectl replaces it too.
+            return _LONE_SURROGATE.sub("\ufffd", json.loads(self._token))
+        raise self._expected("a closed string, with valid escapes and no raw tab or line break")

@@ -1,0 +1,67 @@
+"""JSON values that remember their lines, and the limits on building them from one file."""
+
+from typing import TypeAlias
+
+from kubecast.model.errors import KubecastError
+from kubecast.model.objects import Json
+from kubecast_cli.output import printable
+
+MAX_DEPTH = 100
+MAX_VALUES = 500_000
+
+# The shape of a value, with a line and the lines within in the place of each entry or item.
+Lines: TypeAlias = "dict[str, tuple[int, Lines]] | list[tuple[int, Lines]] | None"
+Tree: TypeAlias = tuple[Json, Lines]
+
+
+class FileError(KubecastError):
+    """A file cannot be read. `cause` may name a key, and never quotes a value."""
+
+    def __init__(self, file: str, line: int | None, cause: str) -> None:
+        super().__init__(printable(f"{file}:{line}: {cause}" if line else f"{file}: {cause}"))
+        self.file = file
+        self.line = line
+        self.cause = cause
+
+
+class Malformed(FileError):
+    """The text is not in the syntax that was tried."""
+
+
+class TreeReader:
+    """What reading JSON and reading YAML have in common."""
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self._values = 0
+
+    def admit_value(self, line: int, depth: int) -> None:
+        self._values += 1
+        if self._values > MAX_VALUES:
+            cause = f"more than {MAX_VALUES:,} values in one file; split it"
+            raise FileError(self.file, line, cause)
+        if depth > MAX_DEPTH:
+            raise FileError(self.file, line, f"nested more than {MAX_DEPTH} levels deep")
+
+    def duplicate_key(self, key: str, line: int, first_line: int) -> FileError:
+        cause = f"duplicate key {key:.100}, first given on line {first_line}"
+        hint = "; is a --- missing between two objects?" if key in ("apiVersion", "kind") else ""
+        return FileError(self.file, line, cause + hint)
+
+
+def line_within(lines: Lines, path: str, line: int) -> int:
+    """The line of the deepest part of `path` that exists, or else `line`."""
+    while path and (step := _step(lines, path)):
+        (line, lines), path = step
+    return line
+
+
+def _step(lines: Lines, path: str) -> tuple[tuple[int, Lines], str] | None:
+    entries = lines if isinstance(lines, dict) else {str(i): v for i, v in enumerate(lines or ())}
+    # A key may itself hold dots, so the longest one that fits is taken.
+    for key in sorted(entries, key=len, reverse=True):
+        for form in (key, f".{key}", f"[{key}]", f'["{key}"]', f"['{key}']", f'."{key}"'):
+            rest = path.removeprefix(form)
+            if rest != path and rest[:1] in ("", ".", "["):
+                return entries[key], rest
+    return None
