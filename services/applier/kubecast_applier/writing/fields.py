@@ -1,0 +1,131 @@
+"""Reading managedFields: who owns what, and how the server merges each map and list.
+
+A field set is a tree. Its keys are `f:NAME` for a field, `k:{...}` for a list item with a merge
+key, `v:VALUE` for a member of a set, and `.` for the node itself. A map or list that is owned and
+has no children is atomic, or was empty. That tells all that is needed of a kind's schema.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import orjson
+
+from kubecast.model.marks import FIELD_MANAGER
+from kubecast.model.objects import Json, Object
+
+FieldSet: TypeAlias = dict[str, "FieldSet"]
+# Steps into an object, and steps into a field set.
+Path: TypeAlias = tuple[str | int, ...]
+FieldPath: TypeAlias = tuple[str, ...]
+
+# Holds kubecast's former fields on a copy that was orphaned.
+ORPHAN_MANAGER = f"{FIELD_MANAGER}-orphaned"
+
+
+def entries_of(obj: Object) -> list[Object]:
+    return obj["metadata"].get("managedFields") or []
+
+
+def is_own(entry: Object) -> bool:
+    return entry.get("manager") == FIELD_MANAGER
+
+
+def fields_of(entry: Object) -> FieldSet:
+    return entry.get("fieldsV1") or {}
+
+
+def pointer(path: Path) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+
+
+@dataclass(frozen=True, slots=True)
+class Owners:
+    """The field sets that reach one place in an object: kubecast's, and everyone's."""
+
+    own: tuple[FieldSet, ...] = ()
+    everyone: tuple[FieldSet, ...] = ()
+
+    @classmethod
+    def of(cls, obj: Object) -> "Owners":
+        entries = entries_of(obj)
+        own = tuple(fields_of(entry) for entry in entries if is_own(entry))
+        return cls(own, tuple(map(fields_of, entries)))
+
+    def at(self, key: str) -> "Owners":
+        if not self.everyone:
+            return self
+        return Owners(
+            tuple(fields[key] for fields in self.own if key in fields),
+            tuple(fields[key] for fields in self.everyone if key in fields),
+        )
+
+    @property
+    def is_granular(self) -> bool:
+        """Whether the parts of this map or list are known to be owned one by one."""
+        return any(self.everyone)
+
+    @property
+    def is_atomic(self) -> bool:
+        return bool(self.everyone) and not self.is_granular
+
+
+class ListKeys:
+    """What identifies the items of one list: merge keys, their own value, or their position."""
+
+    def __init__(self, owners: Owners) -> None:
+        parsed = {
+            key: orjson.loads(key[2:])
+            for fields in owners.everyone
+            for key in fields
+            if key.startswith(("k:", "v:"))
+        }
+        self.is_positional = not parsed
+        self.names = sorted({name for key in parsed if key[0] == "k" for name in parsed[key]})
+        self._keys = {self._identity(item): key for key, item in parsed.items()}
+
+    def field_key(self, item: Json) -> str:
+        """A live item's key in the field sets; empty if nobody owns it."""
+        return self._keys.get(self._identity(item), "")
+
+    def pair(self, wanted: list[Json], live: list[Json]) -> list[int | None]:
+        """For each wanted item, the index of the live item that stands for it."""
+        if self.is_positional:
+            return [index if index < len(live) else None for index in range(len(wanted))]
+        free = {self._identity(item): index for index, item in enumerate(live)}
+        pairs = [free.pop(self._identity(item), None) for item in wanted]
+        for position, item in enumerate(wanted):
+            if pairs[position] is None and self.names and isinstance(item, dict):
+                # The server fills in a merge key that was left out, such as a port's protocol.
+                given = [name for name in self.names if name in item]
+                alike = (key for key, index in free.items() if _agree(item, live[index], given))
+                pairs[position] = free.pop(next(alike, b""), None)
+        return pairs
+
+    def _identity(self, item: Json) -> bytes:
+        if self.names and isinstance(item, dict):
+            item = [item.get(name) for name in self.names]
+        return orjson.dumps(item, option=orjson.OPT_SORT_KEYS)
+
+
+def _agree(wanted: Object, live: Json, names: Iterable[str]) -> bool:
+    return isinstance(live, dict) and all(wanted[name] == live.get(name) for name in names)
+
+
+def covers(fields: FieldSet, path: FieldPath) -> bool:
+    """Whether the set owns this place, a part of it, or an atomic value around it."""
+    for depth, key in enumerate(path):
+        if key not in fields:
+            return depth > 0 and not fields
+        fields = fields[key]
+    return True
+
+
+def without(fields: FieldSet, path: FieldPath) -> FieldSet:
+    """The set less one subtree."""
+    key, rest = path[0], path[1:]
+    if key not in fields or (rest and not fields[key]):
+        return fields
+    remainder = without(fields[key], rest) if rest else {}
+    # An emptied parent would read as an owned leaf.
+    return {**fields, key: remainder} if remainder else {k: fields[k] for k in fields if k != key}

@@ -1,0 +1,251 @@
+"""The requests that make, change and end one copy.
+
+Every request about an existing object carries the uid and resourceVersion that were observed, so
+it can neither overwrite a change that was not seen nor bring a deleted object back.
+"""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Protocol
+
+from kubecast.kube.api import APPLY_PATCH, JSON, MERGE_PATCH, Api, ApiError
+from kubecast.kube.discovery import Resource
+from kubecast.model import marks
+from kubecast.model.objects import Json, Kind, Object, name_of, namespace_of
+from kubecast_applier.writing import exact
+from kubecast_applier.writing.comparison import Difference, compare
+from kubecast_applier.writing.fields import (
+    ORPHAN_MANAGER,
+    Owners,
+    entries_of,
+    fields_of,
+    is_own,
+    without,
+)
+from kubecast_applier.writing.refusals import is_over_quota
+from kubecast_applier.writing.undeclared import without_undeclared
+from kubecast_applier.writing.wanted import first_body, replacement_body, wanted_body
+from kubecast_applier.writing.wish import Wish
+
+# The server names one undeclared field of a map at a time.
+MAX_PRUNING_ROUNDS = 32
+
+# No stored object has this version. An apply that carries it creates an absent object and conflicts
+# with any other. A POST would do that too, but a later apply could not drop the fields that it set.
+_NO_SUCH_VERSION = "1"
+_AS_KUBECAST = {"fieldManager": marks.FIELD_MANAGER}
+_FORCED = {**_AS_KUBECAST, "force": "true"}
+_SERVICE = Kind("v1", "Service")
+
+
+class _Write(Protocol):
+    def __call__(self, *, dry: bool) -> Awaitable[Object]: ...
+
+
+class CopyWriter:
+    """`before_write` is called right before each request that is not a dry run, and may raise."""
+
+    def __init__(self, api: Api, before_write: Callable[[], None]) -> None:
+        self._api = api
+        self._before_write = before_write
+
+    async def create(self, wish: Wish) -> Object:
+        """Fails with 409 if the name is taken."""
+        return await self._create(wish, first_body(wish))
+
+    async def update(self, wish: Wish, live: Object, *, probe: bool) -> Object:
+        """With `probe`, returns `live` itself if a dry run shows that nothing would change."""
+        if wish.is_data:
+            body = exact.replacement(wanted_body(wish, live), live)
+            put = partial(self._send, "PUT", wish.path(), _AS_KUBECAST, body)
+            return await _unless_futile(put, live) if probe else await put()
+        found = [d for d in compare(wish, live) if not _is_in_status(wish, d)]
+        if found or not wish.has_separate_status:
+            live = await self._update_part(wish, live, "", found, probe=probe)
+        return await self._update_status(wish, live, probe=probe)
+
+    async def recreate(self, wish: Wish, live: Object) -> Object:
+        """Replaces `live`, unless its successor would be refused. 409 while `live` lingers."""
+        body = replacement_body(wish, live)
+        trial = _without_allocations(body, live) if wish.resource.kind == _SERVICE else body
+        try:
+            await self._post(wish, trial, dry=True)
+        except ApiError as error:
+            # The server checks the name last, and the quota just before it.
+            if error.reason != "AlreadyExists" and not is_over_quota(error):
+                raise
+        await self.delete(wish.resource, live)
+        return await self._create(wish, body)
+
+    async def delete(self, resource: Resource, live: Object) -> None:
+        options = {"preconditions": _observed(live), "propagationPolicy": "Background"}
+        await self._send("DELETE", _path(resource, live), {}, options)
+
+    async def orphan(self, resource: Resource, live: Object) -> Object:
+        """Makes a copy an ordinary object."""
+        metadata: Object = {
+            "labels": {marks.COPY_LABEL: None},
+            "annotations": dict.fromkeys(marks.ANNOTATIONS),
+        }
+        if entries := entries_of(live):
+            renamed = {"manager": ORPHAN_MANAGER, "operation": "Update"}
+            metadata["managedFields"] = [e | renamed if is_own(e) else e for e in entries]
+        return await self._patch_metadata(resource, live, metadata, ORPHAN_MANAGER)
+
+    async def _create(self, wish: Wish, body: Object) -> Object:
+        if wish.is_data:
+            return await self._post(wish, body)
+        body = _with_metadata(_part(wish, body, ""), {"resourceVersion": _NO_SUCH_VERSION})
+        try:
+            created = await self._apply(wish.path(), body, dry=False)
+        except ApiError as error:
+            if error.status == 409:
+                raise ApiError(409, "AlreadyExists", "the object already exists") from None
+            raise
+        # Ignored paths are set at creation, in the status too.
+        whole = Wish(wish.resource, wish.body, (), wish.copy_status)
+        return await self._update_status(whole, created, probe=False)
+
+    async def _update_status(self, wish: Wish, live: Object, *, probe: bool) -> Object:
+        if not wish.has_separate_status:
+            return live
+        found = [d for d in compare(wish, live) if _is_in_status(wish, d)]
+        return await self._update_part(wish, live, "status", found, probe=probe) if found else live
+
+    async def _update_part(
+        self, wish: Wish, live: Object, subresource: str, found: list[Difference], *, probe: bool
+    ) -> Object:
+        body = _part(wish, wanted_body(wish, live), subresource)
+        dropped = [difference for difference in found if difference.is_dropped]
+        if (entries := _disowned(live, dropped)) != entries_of(live):
+            metadata = {"managedFields": entries}
+            live = await self._patch_metadata(wish.resource, live, metadata, marks.FIELD_MANAGER)
+        apply = partial(self._apply, wish.path(subresource), _with_metadata(body, _observed(live)))
+        if probe:
+            return await _unless_futile(apply, live, must_disown=bool(dropped))
+        return await apply(dry=False)
+
+    async def _apply(self, path: str, body: Object, *, dry: bool) -> Object:
+        for _ in range(MAX_PRUNING_ROUNDS):
+            try:
+                return await self._send("PATCH", path, _FORCED, body, APPLY_PATCH, dry=dry)
+            except ApiError as error:
+                if (pruned := without_undeclared(body, error)) == body:
+                    raise
+                body = pruned
+        return await self._send("PATCH", path, _FORCED, body, APPLY_PATCH, dry=dry)
+
+    async def _post(self, wish: Wish, body: Object, *, dry: bool = False) -> Object:
+        path = wish.resource.path(namespace_of(body))
+        return await self._send("POST", path, _AS_KUBECAST, body, dry=dry)
+
+    async def _patch_metadata(
+        self, resource: Resource, live: Object, metadata: Object, manager: str
+    ) -> Object:
+        patch, params = {"metadata": metadata | _observed(live)}, {"fieldManager": manager}
+        return await self._send("PATCH", _path(resource, live), params, patch, MERGE_PATCH)
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        params: dict[str, str],
+        body: Json,
+        content_type: str = JSON,
+        *,
+        dry: bool = False,
+    ) -> Object:
+        if dry:
+            params = {**params, "dryRun": "All"}
+        else:
+            self._before_write()
+        return await self._api.request(
+            method, path, params=params, body=body, content_type=content_type
+        )
+
+
+async def _unless_futile(write: _Write, live: Object, *, must_disown: bool = False) -> Object:
+    """`must_disown`: a dropped field whose default is its old value still has to be let go of."""
+    outcome = await write(dry=True)
+    lets_go = must_disown and Owners.of(outcome).own != Owners.of(live).own
+    if not lets_go and _is_same(_content(outcome), _content(live)):
+        return live
+    return await write(dry=False)
+
+
+def _content(obj: Object) -> Object:
+    bookkeeping = dict.fromkeys(("managedFields", "resourceVersion", "generation"))
+    return {**_with_metadata(obj, bookkeeping), "apiVersion": None, "kind": None}
+
+
+def _is_same(first: Json, second: Json) -> bool:
+    """Equality in JSON, where `true` is not 1."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(_is_same(first[k], second[k]) for k in first)
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_is_same, first, second))
+    return first == second and isinstance(first, bool) == isinstance(second, bool)
+
+
+def _disowned(live: Object, dropped: list[Difference]) -> list[Object]:
+    """managedFields in which nobody who wrote a dropped field before kubecast still holds it.
+
+    An apply removes only what it owns alone, and an adopted object's maker has a share in every
+    field that already had the wanted value. Another applier's share is a wish, and stays.
+    """
+    entries = []
+    for entry in entries_of(live):
+        is_maker = entry.get("operation") == "Update" or entry.get("manager") == "kubectl"
+        if dropped and is_maker and not is_own(entry):
+            fields = fields_of(entry)
+            for difference in dropped:
+                fields = without(fields, difference.place.field_path)
+            entry = entry if fields == fields_of(entry) else {**entry, "fieldsV1": fields}
+        entries.append(entry)
+    return entries
+
+
+def _is_in_status(wish: Wish, difference: Difference) -> bool:
+    return wish.has_separate_status and difference.place.path[0] == "status"
+
+
+def _part(wish: Wish, body: Object, subresource: str) -> Object:
+    """What of `body` goes to the object itself, or to its status."""
+    if not subresource:
+        is_apart = wish.resource.has_status
+        return {key: value for key, value in body.items() if key != "status" or not is_apart}
+    part: Object = {key: body[key] for key in ("apiVersion", "kind", "status") if key in body}
+    return {**part, "metadata": {"name": name_of(body)}}
+
+
+def _without_allocations(service: Object, live: Object) -> Object:
+    """A Service less the addresses and ports that `live` holds, and frees when it goes."""
+    spec, held = service.get("spec"), live["spec"]
+    if not isinstance(spec, dict) or not isinstance(spec.get("ports", []), list):
+        return service
+    spec = dict(spec)
+    addresses = [address for address in held.get("clusterIPs", ()) if address != "None"]
+    if spec.get("clusterIP") in addresses or (addresses and spec.get("clusterIPs") == addresses):
+        spec |= {"clusterIP": None, "clusterIPs": None}
+    ports = [held.get("healthCheckNodePort"), *(p.get("nodePort") for p in held.get("ports", ()))]
+    if spec.get("healthCheckNodePort") in ports:
+        spec["healthCheckNodePort"] = None
+    spec["ports"] = [
+        port | {"nodePort": None}
+        if isinstance(port, dict) and port.get("nodePort") in ports
+        else port
+        for port in spec.get("ports", ())
+    ]
+    return {**service, "spec": spec}
+
+
+def _observed(live: Object) -> Object:
+    return {key: live["metadata"][key] for key in ("uid", "resourceVersion")}
+
+
+def _with_metadata(body: Object, metadata: Object) -> Object:
+    return {**body, "metadata": body["metadata"] | metadata}
+
+
+def _path(resource: Resource, live: Object) -> str:
+    return resource.path(namespace_of(live), name_of(live))

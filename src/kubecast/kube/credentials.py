@@ -1,0 +1,156 @@
+"""Where an API server is, and how to prove who we are: from a kubeconfig, or from the pod.
+
+kubernetes-asyncio's errors quote whole kubeconfig entries, tokens included, so their text and the
+errors themselves stay in this module.
+"""
+
+import asyncio
+import math
+import os
+import re
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.config import ConfigException, load_incluster_config
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from yarl import URL
+
+from kubecast.model.errors import KubecastError
+
+LOGIN_TIMEOUT_S = 60
+# The kubelet replaces a pod's token long before it expires.
+POD_TOKEN_REREAD_S = 60
+
+_HARMLESS_TEXT = re.compile(
+    r"File does not exists: .*|exec: process returned -?\d+|exec: failed to decode process output"
+    r"|(Service|Token|Cert) [a-z/ ]+|Invalid kube-config file\. Expected key [\w-]+"
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Credentials:
+    """All that a connection needs. `context` is None in a pod."""
+
+    server: str
+    context: str | None
+    tls: ssl.SSLContext
+    tls_server_name: str | None
+    proxy: URL | None = field(repr=False)
+    authorization: str | None = field(repr=False)
+
+    @property
+    def reload_after_s(self) -> float:
+        return POD_TOKEN_REREAD_S if self.context is None else math.inf
+
+
+async def load_credentials(kubeconfig: Path | None, context: str | None) -> Credentials:
+    """Reads `kubeconfig`, else $KUBECONFIG or ~/.kube/config, else the pod's service account.
+
+    Each call reads the files anew and runs the exec plugin, if there is one.
+    """
+    paths = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
+    found = any(os.path.exists(os.path.expanduser(p)) for p in paths.split(os.pathsep))  # noqa: PTH110, PTH111
+    in_pod = not (found or kubeconfig or context) and "KUBERNETES_SERVICE_HOST" in os.environ
+    if not found and not in_pod:
+        raise KubecastError(f"kubeconfig {paths}: no such file")
+    try:
+        async with asyncio.timeout(LOGIN_TIMEOUT_S):
+            return _from_pod() if in_pod else await _from_kubeconfig(paths, context)
+    except Exception as error:  # A malformed file makes the loader fail in any way at all.
+        cause = _describe(error)
+    where = "the pod's service account" if in_pod else f"kubeconfig {paths}"
+    raise KubecastError(f"{where}: {cause}")
+
+
+def _from_pod() -> Credentials:
+    settings = Configuration()
+    load_incluster_config(settings, try_refresh_token=False)
+    return _credentials(settings, None)
+
+
+async def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
+    files = KubeConfigMerger(paths)
+    documents = list(files.config_files.values())
+    # For kubectl the first file's current-context wins; for the loader it would be the last.
+    context = context or next(filter(None, (d.get("current-context") for d in documents)), None)
+    if not context:
+        raise KubecastError("no current-context is set, and no context was named")
+    chosen = _entry(documents, "context", context)
+    _entry(documents, "cluster", chosen.get("cluster"))
+    user = _entry(documents, "user", chosen["user"]) if chosen.get("user") else {}
+    if user.get("as"):
+        raise KubecastError("impersonation (the user's `as` field) is not supported")
+    loader = KubeConfigLoader(
+        files.config,
+        active_context=context,
+        config_base_path=None,
+        # An OIDC refresh token may be good for one use, so its successor has to be saved.
+        config_persister=lambda _: files.save_changes(),
+    )
+    settings = Configuration()
+    settings.host = ""
+    await loader.load_and_set(settings)
+    return _credentials(settings, context)
+
+
+def _entry(documents: list[Any], section: str, name: str | None) -> dict[str, Any]:
+    entries = [entry for document in documents for entry in document.get(f"{section}s") or ()]
+    for entry in entries:
+        if entry["name"] == name:
+            return entry.get(section) or {}
+    known = ", ".join(repr(entry["name"]) for entry in entries) or "none"
+    raise KubecastError(f"no {section} named {name!r} (it has {known})")
+
+
+def _credentials(settings: Any, context: str | None) -> Credentials:
+    server = URL(settings.host)
+    if server.scheme not in ("http", "https") or not server.host or server.user:
+        raise KubecastError("the cluster's server must be http(s)://HOST[:PORT][/PATH]")
+    proxy = URL(settings.proxy) if settings.proxy else None
+    if proxy and proxy.scheme not in ("http", "https"):
+        raise KubecastError(f"a proxy-url with the scheme {proxy.scheme!r} is not supported")
+    authorization = settings.api_key.get("BearerToken", "").strip()
+    if not authorization.isprintable():
+        raise KubecastError("the token holds a control character")
+    return Credentials(
+        server=str(server).rstrip("/"),
+        context=context,
+        tls=_tls(settings),
+        tls_server_name=settings.tls_server_name if server.scheme == "https" else None,
+        proxy=proxy,
+        authorization=authorization or None,
+    )
+
+
+def _tls(settings: Any) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+    # Many clusters' CAs lack extensions that Python 3.13 demands and kubectl does not.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if settings.cert_file:
+        # Without a password OpenSSL would prompt for one if the key is encrypted.
+        tls.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    if not settings.verify_ssl:
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+    return tls
+
+
+def _describe(error: Exception) -> str:
+    match error:
+        case KubecastError():
+            return str(error)
+        case TimeoutError():
+            return f"logging in took over {LOGIN_TIMEOUT_S} s"
+        case yaml.MarkedYAMLError(problem_mark=mark) if mark:
+            return f"not valid YAML at line {mark.line + 1}"
+        case ssl.SSLError():
+            return "a certificate or key cannot be read"
+        case OSError(filename=str(filename)):
+            return f"{filename}: {error.strerror}"
+        case ConfigException() if harmless := _HARMLESS_TEXT.match(str(error)):
+            return harmless[0]
+    return f"not usable ({type(error).__name__})"
