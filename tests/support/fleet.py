@@ -79,7 +79,6 @@ class Fleet:
 @contextmanager
 def running_fleet(folder, *arguments, **options):
     """A sandbox for the length of a block. It takes the arguments of `Sandbox.up`."""
-    with Sandbox(folder).down_afterwards() as sandbox:
-        sandbox.up(*arguments, **options)
-        with closing(Fleet(sandbox)) as fleet:
-            yield fleet
+    sandbox = Sandbox(folder).up(*arguments, **options)
+    with sandbox.down_afterwards(), closing(Fleet(sandbox)) as fleet:
+        yield fleet

@@ -134,10 +134,10 @@ class Client:
                 raise ApiError(0, f"{self.name}: {type(error).__name__}") from None
             raise
         is_json = response.headers.get_content_type() == JSON
-        answer = orjson.loads(content) if is_json else content.decode(errors="replace")
+        answer: Json = orjson.loads(content) if is_json else content.decode(errors="replace")
         if response.status < HTTPStatus.BAD_REQUEST:
             return answer
-        status = answer if is_json else {"message": answer}
+        status: Object = answer if is_json else {"message": answer}
         reason = status.get("reason") or response.reason
         raise ApiError(response.status, reason, status.get("message", ""), status.get("details"))
 

@@ -1,0 +1,43 @@
+# Every target needs only Python 3.11 or later. To choose one: make PYTHON=/path/to/python TARGET
+
+PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11 python
+BIN := .venv/bin
+
+.PHONY: help demo test lint unit schemas
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/.has-sandbox ## Watch a Secret spread over three real clusters and Kafka
+	@$(BIN)/kubecast demo
+
+test: lint ## Run every check and every test
+	$(BIN)/pytest
+
+lint: .venv/.has-dev ## Check format, lint, types and import contracts
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+unit: .venv/.has-dev ## Run the tests that need no sandbox
+	$(BIN)/pytest tests/unit
+
+schemas: .venv/.has-dev ## Write schemas/ from the models
+	$(BIN)/python -m kubecast.model.schemas schemas
+
+.venv/.has-sandbox .venv/.has-dev: .venv/.has-%: pyproject.toml | $(BIN)/pip
+	@echo "Installing kubecast[$*] into .venv"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
+
+$(BIN)/pip:
+	@for python in $(PYTHON); do \
+	  if "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then \
+	    exec "$$python" -m venv .venv; \
+	  fi; \
+	done; \
+	echo "kubecast needs Python 3.11 or later, and none of these is: $(PYTHON)" >&2; \
+	echo "Install one, or name it: make PYTHON=/path/to/python $(MAKECMDGOALS)" >&2; \
+	exit 1
