@@ -1,0 +1,213 @@
+"""Takes from a source what belongs to its own cluster, owners and tools, and not to a copy.
+
+The source is never changed, and whatever is not edited is shared with it. A part that does not
+have the expected shape is left for the API server to judge.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kubecast.model.objects import Json, Object, group_of
+from kubecast.model.selection import matches_any
+
+SERVER_SET = frozenset(
+    {"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
+    | {"deletionTimestamp", "deletionGracePeriodSeconds", "generateName"}
+)
+_NOT_COPIED = SERVER_SET | {"ownerReferences", "finalizers"}
+
+# Labels and annotations by which a tool claims an object, and would prune or replicate the copy.
+_TOOL_MARKS = (
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "applyset.kubernetes.io/*",
+    "meta.helm.sh/*",
+    "helm.sh/hook*",
+    "argocd.argoproj.io/tracking-id",
+    "argocd.argoproj.io/instance",
+    "kustomize.toolkit.fluxcd.io/*",
+    "helm.toolkit.fluxcd.io/*",
+    "configmanagement.gke.io/*",
+    "configsync.gke.io/*",
+    "config.k8s.io/owning-inventory",
+    "objectset.rio.cattle.io/*",
+    "reflector.v1.k8s.emberstack.com/*",
+    "replicator.v1.mittwald.de/*",
+    "kubed.appscode.com/*",
+    "hnc.x-k8s.io/inherited-from",
+    "kubecast.io/*",
+)
+_MANAGED_BY_HELM = ("app.kubernetes.io/managed-by", "Helm")
+_JOB_LABELS = tuple(
+    prefix + name
+    for prefix in ("", "batch.kubernetes.io/")
+    for name in ("controller-uid", "job-name")
+)
+_CA_SOURCES = ("cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret")
+_CA_SWITCHES = (
+    "cert-manager.io/inject-apiserver-ca",
+    "service.beta.openshift.io/inject-cabundle",
+    "service.alpha.openshift.io/inject-cabundle",
+)
+
+
+class _Strip(NamedTuple):
+    """Removes, at a dotted path (`*`: each member of a list), the keys or entries that match.
+
+    A list's entries are matched by their `name`. In a glob, `{name}` is the source's name.
+    """
+
+    path: str
+    globs: tuple[str, ...]
+    when: Callable[[Object], bool] = lambda source: True
+
+
+def _at(value: Json, *path: str) -> Json:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _has_allocated_address(service: Object) -> bool:
+    return bool(_at(service, "spec", "clusterIP") != "None")
+
+
+def _is_token(secret: Object) -> bool:
+    return secret.get("type") == "kubernetes.io/service-account-token"
+
+
+def _has_generated_selector(job: Object) -> bool:
+    return _at(job, "spec", "manualSelector") is not True
+
+
+def _is_aggregated(role: Object) -> bool:
+    return role.get("aggregationRule") is not None
+
+
+def _asks_for_a_ca(source: Object) -> bool:
+    annotations = _at(source, "metadata", "annotations")
+    return any(_at(annotations, key) for key in _CA_SOURCES) or any(
+        _at(annotations, key) in ("true", "True", True) for key in _CA_SWITCHES
+    )
+
+
+_LABELS = "metadata.labels"
+_ANNOTATIONS = "metadata.annotations"
+_GENERATED_SECRETS = ("{name}-token-*", "{name}-dockercfg-*")
+_TOKEN_VOLUME = ("kube-api-access-*",)
+_WEBHOOKS = (_Strip("webhooks.*.clientConfig", ("caBundle",), _asks_for_a_ca),)
+_WORKLOAD = (
+    _Strip(
+        _ANNOTATIONS,
+        ("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"),
+    ),
+)
+
+_BY_KIND: dict[tuple[str, str], tuple[_Strip, ...]] = {
+    ("", "Service"): (
+        _Strip("spec", ("clusterIP",), _has_allocated_address),
+        _Strip("spec", ("clusterIPs", "ipFamilies", "healthCheckNodePort")),
+        _Strip("spec.ports.*", ("nodePort",)),
+    ),
+    ("", "ServiceAccount"): (
+        _Strip("secrets", _GENERATED_SECRETS),
+        _Strip("imagePullSecrets", _GENERATED_SECRETS),
+    ),
+    ("", "Secret"): (
+        _Strip("", ("data", "stringData"), _is_token),
+        _Strip(_ANNOTATIONS, ("kubernetes.io/service-account.uid",), _is_token),
+        _Strip(_LABELS, ("kubernetes.io/legacy-token-*",), _is_token),
+    ),
+    ("batch", "Job"): (
+        _Strip("spec", ("ttlSecondsAfterFinished",)),
+        _Strip("spec", ("selector",), _has_generated_selector),
+        _Strip(_LABELS, _JOB_LABELS, _has_generated_selector),
+        _Strip("spec.template.metadata.labels", _JOB_LABELS, _has_generated_selector),
+    ),
+    ("", "PersistentVolumeClaim"): (
+        _Strip("spec", ("volumeName",)),
+        _Strip(
+            _ANNOTATIONS,
+            (
+                "pv.kubernetes.io/*",
+                "volume.kubernetes.io/selected-node",
+                "volume.kubernetes.io/storage-provisioner",
+                "volume.beta.kubernetes.io/storage-provisioner",
+            ),
+        ),
+    ),
+    ("", "PersistentVolume"): (
+        _Strip("spec", ("claimRef",)),
+        _Strip(_ANNOTATIONS, ("pv.kubernetes.io/*",)),
+    ),
+    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"): _WEBHOOKS,
+    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"): _WEBHOOKS,
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): (
+        _Strip("spec.conversion.webhook.clientConfig", ("caBundle",), _asks_for_a_ca),
+    ),
+    ("apiregistration.k8s.io", "APIService"): (_Strip("spec", ("caBundle",), _asks_for_a_ca),),
+    ("apps", "Deployment"): _WORKLOAD,
+    ("apps", "DaemonSet"): _WORKLOAD,
+    ("", "Pod"): (
+        _Strip("spec", ("nodeName", "ephemeralContainers")),
+        _Strip("spec.volumes", _TOKEN_VOLUME),
+        _Strip("spec.containers.*.volumeMounts", _TOKEN_VOLUME),
+        _Strip("spec.initContainers.*.volumeMounts", _TOKEN_VOLUME),
+    ),
+    ("", "Namespace"): (
+        _Strip("spec", ("finalizers",)),
+        _Strip(_LABELS, ("kubernetes.io/metadata.name", "*.tree.hnc.x-k8s.io/depth")),
+        _Strip(_ANNOTATIONS, ("openshift.io/sa.scc.*", "hnc.x-k8s.io/subnamespace-of")),
+    ),
+    ("rbac.authorization.k8s.io", "ClusterRole"): (_Strip("", ("rules",), _is_aggregated),),
+}
+
+
+def sanitise(source: Object, *, keep_status: bool = False) -> Object:
+    """The source as a copy starts out. It and its `metadata` are new maps."""
+    copy = {key: value for key, value in source.items() if key != "status" or keep_status}
+    copy["metadata"] = _portable_metadata(source.get("metadata"))
+    kind = (group_of(str(source.get("apiVersion"))), str(source.get("kind")))
+    for strip in _BY_KIND.get(kind, ()):
+        if strip.when(source):
+            name = str(_at(source, "metadata", "name"))
+            globs = tuple(glob.format(name=name) for glob in strip.globs)
+            copy = _stripped(copy, strip.path.split(".") if strip.path else [], globs)
+    copy.setdefault("metadata", {})
+    return copy
+
+
+def _portable_metadata(metadata: Json) -> Object:
+    if not isinstance(metadata, dict):
+        return {}
+    kept = {key: value for key, value in metadata.items() if key not in _NOT_COPIED}
+    for section in ("labels", "annotations"):
+        if isinstance(kept.get(section), dict):
+            kept[section] = {
+                key: value
+                for key, value in kept[section].items()
+                if not _matches(_TOOL_MARKS, key) and (key, value) != _MANAGED_BY_HELM
+            }
+        if not kept.get(section):
+            kept.pop(section, None)
+    return kept
+
+
+def _matches(globs: tuple[str, ...], name: Json) -> bool:
+    return isinstance(name, str) and matches_any(globs, name)
+
+
+def _stripped(value: Json, path: list[str], globs: tuple[str, ...]) -> Json:
+    match path, value:
+        case [], dict():
+            return {key: each for key, each in value.items() if not _matches(globs, key)}
+        case [], list():
+            return [each for each in value if not _matches(globs, _at(each, "name"))]
+        case ["*", *rest], list():
+            return [_stripped(each, rest, globs) for each in value]
+        case [key, *rest], dict() if value.get(key):
+            edited = {**value, key: _stripped(value[key], rest, globs)}
+            # The API server leaves out what is empty, so an emptied part would look like drift.
+            if not edited[key]:
+                del edited[key]
+            return edited
+    return value
