@@ -7,9 +7,10 @@ from tempfile import TemporaryDirectory
 from kubecast_cli.demo_stage import Screen, Stage
 from kubecast_cli.demo_story import CLUSTERS, Story
 from kubecast_cli.sandbox.interrupts import interruptible
+from kubecast_cli.sandbox.java import fetch_kafka
 from kubecast_cli.sandbox.layout import LogKind
 from kubecast_cli.sandbox.sandbox import Sandbox
-from kubecast_cli.sandbox.tools import FetchError, fetch_kafka, fetch_kubernetes
+from kubecast_cli.sandbox.tools import FetchError, fetch_kubernetes
 
 
 def run_demo() -> None:

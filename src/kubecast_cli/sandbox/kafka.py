@@ -8,8 +8,8 @@ from pathlib import Path
 from uuid import uuid4
 
 from kubecast_cli.sandbox.folder import Folder, Launch, write_private
+from kubecast_cli.sandbox.java import KafkaTools
 from kubecast_cli.sandbox.processes import LOOPBACK
-from kubecast_cli.sandbox.tools import KafkaTools
 
 JVM_OPTIONS = (
     "-Xms256m",

@@ -13,8 +13,8 @@ from kubecast.model.cluster import CLUSTER_NAME
 from kubecast_cli.sandbox import kafka, kubernetes, services
 from kubecast_cli.sandbox.credentials import ADMIN, kubeconfig, new_access
 from kubecast_cli.sandbox.folder import Folder, SandboxError, State, write_private
+from kubecast_cli.sandbox.java import KafkaTools
 from kubecast_cli.sandbox.processes import LOOPBACK, free_ports
-from kubecast_cli.sandbox.tools import KafkaTools
 
 MAX_CLUSTERS = 32
 MAX_PLANNERS = 32

@@ -10,9 +10,10 @@ from kubecast.model.objects import Object, name_of
 from kubecast_cli.sandbox import kafka
 from kubecast_cli.sandbox.client import Client, condition, ref
 from kubecast_cli.sandbox.folder import SandboxError, tail
+from kubecast_cli.sandbox.java import KafkaTools
 from kubecast_cli.sandbox.services import prerequisites
 from kubecast_cli.sandbox.supervisor import SERVICES, Supervisor
-from kubecast_cli.sandbox.tools import KafkaTools, Progress
+from kubecast_cli.sandbox.tools import Progress
 
 
 def start_infrastructure(

@@ -6,7 +6,6 @@ that was interrupted starts again, and two that start together become one.
 
 import fcntl
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -23,12 +22,6 @@ from kubecast_cli.sandbox.interrupts import uninterrupted
 
 KUBERNETES_VERSION = "1.34.3"
 ETCD_VERSION = "3.4.16"
-KAFKA_VERSION = "4.2.1"
-LOG4J_VERSION = "2.25.3"
-JAVA_VERSION = "21"
-MAVEN_VERSION = "3.9"
-OLDEST_JAVA = 17
-COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 FETCH_TIMEOUT_S = 1800
 PROGRESS_EVERY_S = 10
@@ -41,17 +34,11 @@ class FetchError(KubecastError):
 
 
 @dataclass(frozen=True, slots=True)
-class KafkaTools:
-    java: Path
-    jars: Path
-
-
-@dataclass(frozen=True, slots=True)
 class Download:
     """A command that fills the folder that it runs in."""
 
     argv: Sequence[str | Path]
-    files: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -68,22 +55,7 @@ def fetch_kubernetes(progress: Progress) -> Path:
         f"etcd={ETCD_VERSION}",
     )
     name = f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}"
-    return _from_conda(name, specs, progress) / "bin"
-
-
-def fetch_kafka(progress: Progress) -> KafkaTools:
-    java = _machine_java() or _fetch_java(progress)
-
-    def download(_: Path) -> Download:
-        maven = shutil.which("mvn") or _fetch_maven(progress)
-        options = ("--batch-mode", "--quiet", "-DincludeScope=runtime", "-DoutputDirectory=libs")
-        return Download(
-            (maven, *options, COPY_DEPENDENCIES),
-            files={"pom.xml": _pom()},
-            env={"JAVA_HOME": str(_java_home(java))},
-        )
-
-    return KafkaTools(java, cached(f"kafka-{KAFKA_VERSION}", download, progress) / "libs")
+    return from_conda(name, specs, progress) / "bin"
 
 
 def cached(name: str, download: Callable[[Path], Download], progress: Progress) -> Path:
@@ -112,8 +84,8 @@ def _fill(entry: Path, download: Download, lock: int, progress: Progress) -> Non
     progress(f"Fetching {entry.name} into {entry.parent} (only this once)")
     shutil.rmtree(entry, ignore_errors=True)
     entry.mkdir()
-    for name, text in download.files.items():
-        (entry / name).write_text(text)
+    for name, content in download.files.items():
+        (entry / name).write_bytes(content)
     log = entry.with_name(f"{entry.name}.log")
     child = None
     try:
@@ -145,56 +117,6 @@ def _wait_aloud(child: subprocess.Popen[bytes], name: str, progress: Progress) -
     raise FetchError(f"cannot fetch {name}: not done after {FETCH_TIMEOUT_S} s")
 
 
-def _from_conda(name: str, specs: Sequence[str], progress: Progress) -> Path:
+def from_conda(name: str, specs: Sequence[str], progress: Progress) -> Path:
     installer = (sys.executable, "-m", "kubecast_cli.sandbox.conda")
     return cached(name, lambda entry: Download((*installer, entry, *specs)), progress)
-
-
-def _fetch_java(progress: Progress) -> Path:
-    prefix = _from_conda(f"openjdk-{JAVA_VERSION}", [f"openjdk={JAVA_VERSION}"], progress)
-    return prefix / "bin" / "java"
-
-
-def _fetch_maven(progress: Progress) -> Path:
-    specs = [f"maven={MAVEN_VERSION}", f"openjdk={JAVA_VERSION}"]
-    return _from_conda(f"maven-{MAVEN_VERSION}", specs, progress) / "bin" / "mvn"
-
-
-def _machine_java() -> Path | None:
-    home = os.environ.get("JAVA_HOME")
-    for java in (home and shutil.which("java", path=Path(home, "bin")), shutil.which("java")):
-        version = _java_property(Path(java), "java.specification.version") if java else ""
-        # Java 8 calls itself 1.8.
-        if java and version.isdigit() and int(version) >= OLDEST_JAVA:
-            return Path(java).absolute()
-    return None
-
-
-def _java_home(java: Path) -> Path:
-    """Asked of Java itself, because what is on the PATH may be a version manager's shim."""
-    return Path(_java_property(java, "java.home"))
-
-
-def _java_property(java: Path, name: str) -> str:
-    try:
-        argv = (str(java), "-XshowSettings:properties", "-version")
-        shown = subprocess.run(argv, capture_output=True, timeout=60, check=False).stderr
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    found = re.search(rf"^\s*{re.escape(name)} = (.*)$", os.fsdecode(shown), re.MULTILINE)
-    return found[1] if found else ""
-
-
-def _pom() -> str:
-    artifacts = (
-        ("org.apache.kafka", "kafka_2.13", KAFKA_VERSION),
-        # Without a log binding, Kafka fails without a word.
-        ("org.apache.logging.log4j", "log4j-slf4j-impl", LOG4J_VERSION),
-        ("org.apache.logging.log4j", "log4j-core", LOG4J_VERSION),
-    )
-    names = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>"
-    dependencies = "".join(f"<dependency>{names.format(*a)}</dependency>" for a in artifacts)
-    return (
-        f"<project><modelVersion>4.0.0</modelVersion>{names.format('io.kubecast', 'sandbox', 1)}"
-        f"<dependencies>{dependencies}</dependencies></project>\n"
-    )
