@@ -37,6 +37,8 @@ def resolve(text: str) -> Scalar:
     if text[0] not in "+-0123456789" and not _FRACTION.fullmatch(text):
         return text
     digits = text.replace("_", "")
+    if digits.startswith(("0b-", "0b+")):  # kubectl takes a sign here too.
+        digits = f"{digits[2]}0b{digits[3:]}"
     if match := _INTEGER.fullmatch(digits):
         integer = int(digits, 8 if match["octal"] else 0)
         if -(2**63) <= integer < 2**64:

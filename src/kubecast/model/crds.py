@@ -42,9 +42,13 @@ _CROSS_FIELD_CHECKS: dict[type, Object] = {
     PatchOperation: {
         **_cel(f"(self.op in {OPS_WITH_FROM}) == has(self.from)", FROM_MESSAGE),
         # CEL cannot see a field that has no type, so `value` is checked in OpenAPI's own terms.
-        "oneOf": [
-            {"required": ["value"]},
-            {"properties": {"op": {"enum": ["remove", *OPS_WITH_FROM]}}},
+        # Each branch names its ops, so that the server reports the one that was meant.
+        "anyOf": [
+            {"properties": {"op": {"enum": OPS_WITH_VALUE}}, "required": ["value"]},
+            {
+                "properties": {"op": {"enum": ["remove", *OPS_WITH_FROM]}},
+                "not": {"required": ["value"]},
+            },
         ],
     },
 }

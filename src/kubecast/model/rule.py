@@ -11,6 +11,7 @@ from kubecast.model.status import Condition, Failure
 
 API_VERSION = "kubecast.io/v1alpha1"
 REPLICATION_RULE = Kind(API_VERSION, "ReplicationRule")
+DEFAULT_DELETION_LIMIT = 100
 
 Expression = Annotated[str, Meta(min_length=1, max_length=8192)]
 Pointer = Annotated[
@@ -157,7 +158,11 @@ class PatchOperation(Spec, frozen=True):
         default=None, name="from"
     )
     value: Annotated[
-        Any, Meta(description="For add, replace and test. Its strings are templates.")
+        Any,
+        Meta(
+            description="For add, replace and test. Its strings are templates. "
+            "Client-side `kubectl apply` drops a null, so write one as '{{ none }}'."
+        ),
     ] = UNSET
 
 
@@ -225,7 +230,7 @@ class RuleSpec(Spec, frozen=True):
             "this in one cluster, they are held until `kubecast approve` names that edit.",
             ge=0,
         ),
-    ] = 100
+    ] = DEFAULT_DELETION_LIMIT
     suspend: Annotated[
         bool,
         Meta(description="Stops all writes and deletions. Deleting it now orphans its copies."),

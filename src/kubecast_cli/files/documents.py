@@ -142,6 +142,8 @@ def _objects(document: Document) -> Iterator[Document]:
     if obj["kind"] == "List" or (obj["kind"].endswith("List") and "items" in obj):
         for item in _items(document):
             yield from _objects(item)
+    elif "items" in obj and not obj.get("metadata"):
+        raise _field_error(document, "kind", "must be List, or end in List, to hold items")
     else:
         _require_text(document, "apiVersion", obj.get("apiVersion"))
         _check_metadata(document)

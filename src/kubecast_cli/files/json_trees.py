@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from kubecast.model.objects import Json, Object
-from kubecast_cli.files.trees import FileError, Lines, Malformed, Tree, TreeReader
+from kubecast_cli.files.trees import FileError, Lines, Malformed, Tree, TreeReader, likely_mistake
 from kubecast_cli.scalars import as_number
 
 _TOKEN = re.compile(
@@ -53,7 +53,8 @@ class JsonReader(TreeReader):
         return True
 
     def _expected(self, what: str) -> Malformed:
-        return Malformed(self.file, self._line, f"not valid JSON: expected {what}")
+        hint = likely_mistake(self._text, self._line)
+        return Malformed(self.file, self._line, f"not valid JSON: expected {what}{hint}")
 
     def _value(self, depth: int) -> Tree:
         self.admit_value(self._line, depth)

@@ -1,5 +1,6 @@
 """JSON values that remember their lines, and the limits on building them from one file."""
 
+import re
 from typing import TypeAlias
 
 from kubecast.model.errors import KubecastError
@@ -12,6 +13,13 @@ MAX_VALUES = 500_000
 # The shape of a value, with a line and the lines within in the place of each entry or item.
 Lines: TypeAlias = "dict[str, tuple[int, Lines]] | list[tuple[int, Lines]] | None"
 Tree: TypeAlias = tuple[Json, Lines]
+
+_MISTAKES = (
+    (re.compile(r"^ *+```", re.M), "remove the Markdown fence"),
+    (re.compile(r"^[ \t]*+(//|/\*)", re.M), "// and /* do not start comments"),
+    (re.compile(r"[:-]\xa0|^ *+\xa0", re.M), "a no-break space stands where a space should"),
+    (re.compile(r"^ *+\t++[^\s\"{}\[\]]", re.M), "indent with spaces, not tabs"),
+)
 
 
 class FileError(KubecastError):
@@ -47,6 +55,13 @@ class TreeReader:
         cause = f"duplicate key {key:.100}, first given on line {first_line}"
         hint = "; is a --- missing between two objects?" if key in ("apiVersion", "kind") else ""
         return FileError(self.file, line, cause + hint)
+
+
+def likely_mistake(text: str, line: int) -> str:
+    """Words to add to a syntax error. A parser often notices a mistake a line or two late."""
+    window = re.match(rf"(?:.*+\n){{{max(line - 3, 0)}}}+(.*\n?.*\n?.*)", text)
+    nearby = window[1] if window else ""
+    return next((f"; {advice}" for pattern, advice in _MISTAKES if pattern.search(nearby)), "")
 
 
 def line_within(lines: Lines, path: str, line: int) -> int:

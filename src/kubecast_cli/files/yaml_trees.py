@@ -14,11 +14,13 @@ from typing import Any
 import yaml
 
 from kubecast.model.objects import Json, Object
-from kubecast_cli.files.trees import FileError, Lines, Malformed, Tree, TreeReader
+from kubecast_cli.files.trees import FileError, Lines, Malformed, Tree, TreeReader, likely_mistake
 from kubecast_cli.scalars import Scalar, as_key, as_number, resolve
 
 MAX_ALIASED_VALUES = 100_000
 MAX_ALIASED_CHARACTERS = 16 * 2**20
+# libyaml compares each one with all before it.
+MAX_TAG_DIRECTIVES = 1000
 
 _TAG = "tag:yaml.org,2002:"
 _TAGGED_TYPES = {
@@ -36,7 +38,9 @@ class YamlReader(TreeReader):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(file)
         # Files that were joined with `cat` each bring their own byte order mark.
-        self._text = text.replace("\n\ufeff", "\n")
+        text = text.replace("\n\ufeff", "\n")
+        # kubectl ends the last line, which shows in a block scalar that closes the file.
+        self._text = text if text.endswith("\n") else text + "\n"
         loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
         self._events: Iterator[Any] = yaml.parse(self._text, loader)
         self._anchors: dict[str, Tree] = {}
@@ -44,9 +48,7 @@ class YamlReader(TreeReader):
         self._aliased_characters = 0
 
     def documents(self) -> Iterator[tuple[int, Tree]]:
-        if control := _CONTROL_CHARACTER.search(self._text):
-            line = self._text.count("\n", 0, control.start()) + 1
-            raise Malformed(self.file, line, "not valid YAML: a control character is not escaped")
+        self._check_text()
         try:
             for event in self._events:
                 if isinstance(event, yaml.DocumentStartEvent):
@@ -57,7 +59,15 @@ class YamlReader(TreeReader):
         except yaml.MarkedYAMLError as error:
             line, cause = _explain(error)
         # Raised out here, because the parser's error holds the text.
-        raise Malformed(self.file, min(line, self._text.rstrip().count("\n") + 1), cause)
+        line = min(line, self._text.rstrip().count("\n") + 1)
+        raise Malformed(self.file, line, cause + likely_mistake(self._text, line))
+
+    def _check_text(self) -> None:
+        if control := _CONTROL_CHARACTER.search(self._text):
+            line = self._text.count("\n", 0, control.start()) + 1
+            raise Malformed(self.file, line, "not valid YAML: a control character is not escaped")
+        if sum(self._text.count(f"{end}%TAG") for end in "\n\x85\u2028\u2029") > MAX_TAG_DIRECTIVES:
+            raise FileError(self.file, None, f"more than {MAX_TAG_DIRECTIVES:,} %TAG directives")
 
     def _value(self, event: Any, depth: int) -> Tree:
         self.admit_value(_line(event), depth)
@@ -192,6 +202,6 @@ def _line(event: Any) -> int:
 def _explain(error: yaml.MarkedYAMLError) -> tuple[int, str]:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     cause = f"not valid YAML: {_QUOTED_INPUT.sub('', error.problem or '')}"
-    if error.context and error.context_mark:
+    if error.context and error.context_mark and error.context_mark.line + 1 < line:
         cause += f" {error.context} that starts on line {error.context_mark.line + 1}"
     return line, cause
