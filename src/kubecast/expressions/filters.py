@@ -154,6 +154,29 @@ def _reverse(value: Any) -> Any:
     return (as_text(value) if isinstance(value, str) else members(value))[::-1]
 
 
+class _WeighedKeys:
+    """The environment of a filter that compares attributes, which pays for reading each."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self.undefined = environment.undefined
+
+    def getitem(self, value: Any, key: Any) -> Any:
+        found = self._environment.getitem(value, key)
+        weigh(found)
+        return found
+
+
+def _comparing(function: Function) -> Function:
+    @pass_environment
+    def call(environment: Environment, values: list[Any], /, *args: Any, **kwargs: Any) -> Any:
+        weigh(values)
+        spend(3 * len(values))
+        return function(_WeighedKeys(environment), values, *args, **kwargs)
+
+    return call
+
+
 # How a filter takes the value on its left: each of these checks its type and pays for it.
 def _as_is(value: Any) -> Any:
     return value
@@ -173,13 +196,6 @@ def _scalar(value: Any) -> Any:
 
 def _indexable(value: Any) -> Any:
     return value if isinstance(value, str | list) else members(value)
-
-
-def _compared_members(value: Any) -> list[Any]:
-    values = members(value)
-    weigh(values)
-    spend(3 * len(values))
-    return values
 
 
 _STOCK: dict[str, Function] = jinja.FILTERS
@@ -217,8 +233,11 @@ _BY_SUBJECT: dict[Callable[[Any], Any], dict[str, Function]] = {
         "sum": _sum,
         "batch": _batch,
         "slice": _slice,
+        "sort": _comparing(jinja.do_sort),
+        "unique": _comparing(jinja.sync_do_unique),
+        "min": _comparing(jinja.do_min),
+        "max": _comparing(jinja.do_max),
     },
-    _compared_members: {name: _STOCK[name] for name in ("sort", "unique", "min", "max")},
 }
 
 

@@ -12,7 +12,7 @@ from kubecast.model.objects import Json
 from kubecast_cli.files import MAX_FILE_BYTES, FileError, decode_text
 from kubecast_cli.output import output_option, print_data
 
-_INPUT = "standard input"
+_INPUT = "<stdin>"
 
 
 @click.command("eval")
