@@ -10,6 +10,7 @@ from kubecast.expressions.query import Query
 from kubecast.model.errors import KubecastError
 from kubecast.model.objects import Json
 from kubecast_cli.files import MAX_FILE_BYTES, FileError, decode_text
+from kubecast_cli.files.trees import likely_mistake
 from kubecast_cli.output import output_option, print_data
 
 _INPUT = "<stdin>"
@@ -52,4 +53,4 @@ def _parse(text: str) -> Json:
     except orjson.JSONDecodeError as error:
         line, cause = error.lineno, f"not valid JSON at column {error.colno}: {error.msg}"
     # Raised out here, because the parser's error holds the whole input.
-    raise FileError(_INPUT, line, cause)
+    raise FileError(_INPUT, line, cause + likely_mistake(text, line))
