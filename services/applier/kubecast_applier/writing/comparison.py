@@ -39,6 +39,10 @@ class Difference(NamedTuple):
     place: Place
     # kubecast wrote this, and no longer wants it.
     is_dropped: bool = False
+    # The map or list around it that is still wanted, and will have nothing left in it.
+    emptied: Path = ()
+    # The largest value around it that is dropped as a whole, such as a probe.
+    dropped_with: FieldPath = ()
 
 
 def differences(wish: Wish, live: Object) -> list[str]:
@@ -98,7 +102,10 @@ class _Walk(NamedTuple):
         for key, value in want.items():
             below, there = owners.at(f"f:{key}"), place.down(key, f"f:{key}")
             if key in have:
-                yield from self.values(value, have[key], below, there, whole)
+                found = self.values(value, have[key], below, there, whole)
+                if value in ({}, []) and below.is_granular and not below.is_shared:
+                    found = (each._replace(emptied=there.path) for each in found)
+                yield from found
             elif not self.is_left_out_by_server(value, below, there):
                 yield Difference(there)
         for key, value in have.items():
@@ -148,7 +155,9 @@ def _dropped(have: Json, owners: Owners, place: Place) -> Iterator[Difference]:
         return
     walk = _Walk(is_copy=True)
     if owners.is_granular and isinstance(have, dict | list) and have:
-        yield from walk.values(type(have)(), have, owners, place, whole=False)
+        for each in walk.values(type(have)(), have, owners, place, whole=False):
+            # Labels and annotations stand each by itself, and not as parts of one value.
+            yield each if _is_metadata(place.path) else each._replace(dropped_with=place.field_path)
     else:
         yield Difference(place, is_dropped=True)
 

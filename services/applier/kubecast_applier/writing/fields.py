@@ -66,6 +66,11 @@ class Owners:
         return any(self.everyone)
 
     @property
+    def is_shared(self) -> bool:
+        """Whether another manager owns a part of this map or list."""
+        return any(fields.keys() - {"."} for fields in self.everyone if fields not in self.own)
+
+    @property
     def is_atomic(self) -> bool:
         return bool(self.everyone) and not self.is_granular
 
@@ -127,5 +132,9 @@ def without(fields: FieldSet, path: FieldPath) -> FieldSet:
     if key not in fields or (rest and not fields[key]):
         return fields
     remainder = without(fields[key], rest) if rest else {}
-    # An emptied parent would read as an owned leaf.
-    return {**fields, key: remainder} if remainder else {k: fields[k] for k in fields if k != key}
+    if remainder is fields[key]:
+        return fields
+    if remainder.keys() - {"."}:
+        return {**fields, key: remainder}
+    # The emptied parent goes too, or its owner would keep an empty shell of it alive.
+    return {other: below for other, below in fields.items() if other != key}

@@ -12,7 +12,7 @@ from typing import Final, TypeAlias
 import orjson
 
 from kubecast.model import marks
-from kubecast.model.objects import SECRET, Json, Kind, Object, annotations_of, labels_of
+from kubecast.model.objects import NAMESPACE, SECRET, Json, Kind, Object, annotations_of, labels_of
 from kubecast_applier.writing.fields import (
     ORPHAN_MANAGER,
     ListKeys,
@@ -72,6 +72,9 @@ def _whole_body(wish: Wish, live: Object) -> Object:
         return _note_pull_secrets(_merge_pull_secrets(wish.body, live), wish.body, live)
     if "stringData" in wish.body and wish.resource.kind == SECRET:
         return _fold_string_data(wish.body)
+    if wish.resource.kind == NAMESPACE and not wish.body.get("spec"):
+        # Owned and empty, it would look like an atomic map that the server's finalizer spoils.
+        return {key: value for key, value in wish.body.items() if key != "spec"}
     return wish.body
 
 

@@ -14,14 +14,8 @@ from kubecast.model import marks
 from kubecast.model.objects import Json, Kind, Object, name_of, namespace_of
 from kubecast_applier.writing import exact
 from kubecast_applier.writing.comparison import Difference, compare
-from kubecast_applier.writing.fields import (
-    ORPHAN_MANAGER,
-    Owners,
-    entries_of,
-    fields_of,
-    is_own,
-    without,
-)
+from kubecast_applier.writing.dropping import disowned, emptying_patch
+from kubecast_applier.writing.fields import ORPHAN_MANAGER, Owners, entries_of, is_own
 from kubecast_applier.writing.refusals import is_over_quota
 from kubecast_applier.writing.undeclared import without_undeclared
 from kubecast_applier.writing.wanted import first_body, replacement_body, wanted_body
@@ -35,6 +29,7 @@ MAX_PRUNING_ROUNDS = 32
 _NO_SUCH_VERSION = "1"
 _AS_KUBECAST = {"fieldManager": marks.FIELD_MANAGER}
 _FORCED = {**_AS_KUBECAST, "force": "true"}
+_JSON_PATCH = "application/json-patch+json"
 _SERVICE = Kind("v1", "Service")
 
 
@@ -59,9 +54,8 @@ class CopyWriter:
             body = exact.replacement(wanted_body(wish, live), live)
             put = partial(self._send, "PUT", wish.path(), _AS_KUBECAST, body)
             return await _unless_futile(put, live) if probe else await put()
-        found = [d for d in compare(wish, live) if not _is_in_status(wish, d)]
-        if found or not wish.has_separate_status:
-            live = await self._update_part(wish, live, "", found, probe=probe)
+        if not wish.has_separate_status or _found(wish, live, ""):
+            live = await self._update_part(wish, live, "", probe=probe)
         return await self._update_status(wish, live, probe=probe)
 
     async def recreate(self, wish: Wish, live: Object) -> Object:
@@ -107,20 +101,28 @@ class CopyWriter:
         return await self._update_status(whole, created, probe=False)
 
     async def _update_status(self, wish: Wish, live: Object, *, probe: bool) -> Object:
-        if not wish.has_separate_status:
-            return live
-        found = [d for d in compare(wish, live) if _is_in_status(wish, d)]
-        return await self._update_part(wish, live, "status", found, probe=probe) if found else live
+        if wish.has_separate_status and _found(wish, live, "status"):
+            return await self._update_part(wish, live, "status", probe=probe)
+        return live
 
     async def _update_part(
-        self, wish: Wish, live: Object, subresource: str, found: list[Difference], *, probe: bool
+        self, wish: Wish, live: Object, subresource: str, *, probe: bool
     ) -> Object:
-        body = _part(wish, wanted_body(wish, live), subresource)
-        dropped = [difference for difference in found if difference.is_dropped]
-        if (entries := _disowned(live, dropped)) != entries_of(live):
+        path, body = wish.path(subresource), _part(wish, wanted_body(wish, live), subresource)
+        dropped = [each for each in _found(wish, live, subresource) if each.is_dropped]
+        if dropped and (entries := disowned(live, dropped)) != entries_of(live):
             metadata = {"managedFields": entries}
             live = await self._patch_metadata(wish.resource, live, metadata, marks.FIELD_MANAGER)
-        apply = partial(self._apply, wish.path(subresource), _with_metadata(body, _observed(live)))
+            dropped = [each for each in _found(wish, live, subresource) if each.is_dropped]
+        if emptied := {each.emptied for each in dropped if each.emptied}:
+            dry_run = self._apply(path, _with_metadata(body, _observed(live)), dry=True)
+            if patch := await emptying_patch(live, emptied, dry_run):
+                patch += [
+                    {"op": "replace", "path": f"/metadata/{key}", "value": value}
+                    for key, value in _observed(live).items()
+                ]
+                live = await self._send("PATCH", path, _AS_KUBECAST, patch, _JSON_PATCH)
+        apply = partial(self._apply, path, _with_metadata(body, _observed(live)))
         if probe:
             return await _unless_futile(apply, live, must_disown=bool(dropped))
         return await apply(dry=False)
@@ -187,26 +189,13 @@ def _is_same(first: Json, second: Json) -> bool:
     return first == second and isinstance(first, bool) == isinstance(second, bool)
 
 
-def _disowned(live: Object, dropped: list[Difference]) -> list[Object]:
-    """managedFields in which nobody who wrote a dropped field before kubecast still holds it.
-
-    An apply removes only what it owns alone, and an adopted object's maker has a share in every
-    field that already had the wanted value. Another applier's share is a wish, and stays.
-    """
-    entries = []
-    for entry in entries_of(live):
-        is_maker = entry.get("operation") == "Update" or entry.get("manager") == "kubectl"
-        if dropped and is_maker and not is_own(entry):
-            fields = fields_of(entry)
-            for difference in dropped:
-                fields = without(fields, difference.place.field_path)
-            entry = entry if fields == fields_of(entry) else {**entry, "fieldsV1": fields}
-        entries.append(entry)
-    return entries
-
-
-def _is_in_status(wish: Wish, difference: Difference) -> bool:
-    return wish.has_separate_status and difference.place.path[0] == "status"
+def _found(wish: Wish, live: Object, subresource: str) -> list[Difference]:
+    """The differences that a write to the object itself, or to its status, has to settle."""
+    return [
+        each
+        for each in compare(wish, live)
+        if (wish.has_separate_status and each.place.path[0] == "status") == bool(subresource)
+    ]
 
 
 def _part(wish: Wish, body: Object, subresource: str) -> Object:
