@@ -1,0 +1,325 @@
+"""What a real API server refuses or changes on the way in, and replacing what cannot change."""
+
+import json
+import ssl
+from base64 import b64encode
+from contextlib import asynccontextmanager
+
+import pytest
+import yaml
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from kubecast.kube.discovery import Resource
+from kubecast.kube.http import connect
+from kubecast.model.errors import Reason
+from kubecast.model.objects import Kind
+from kubecast_applier.writing import CopyWriter, Wish, differences, refusal
+from kubecast_cli.sandbox.credentials import new_serving_certificate
+from tests.support.copies import (
+    ADMISSION,
+    RBAC,
+    a_claim,
+    a_crd,
+    a_deployment,
+    a_job,
+    a_pod_spec,
+    a_secret,
+    a_service,
+    a_widget,
+    an_object,
+    copies_in,
+    install,
+    refused,
+    soon,
+)
+from tests.support.fleet import ApiError, ref
+
+HOLD = {"finalizers": ["example.com/hold"]}
+
+
+def a_binding(role):
+    role_ref = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role}
+    return an_object(RBAC, "RoleBinding", roleRef=role_ref)
+
+
+def a_storage_class(**parameters):
+    return an_object("storage.k8s.io/v1", "StorageClass", provisioner="a", parameters=parameters)
+
+
+IMMUTABLE = [
+    (a_secret(), a_secret(type="example.com/other")),
+    (a_secret(immutable=True), a_secret(immutable=True, data={"a": "Mg=="})),
+    (a_secret(immutable=True), a_secret()),
+    (a_binding("view"), a_binding("edit")),
+    (a_deployment(), a_deployment(app="other")),
+    (a_job(), a_job(image="app:2")),
+    (a_deployment(kind="StatefulSet"), a_deployment(kind="StatefulSet", serviceName="other")),
+    (an_object("v1", "Pod", spec=a_pod_spec()), an_object("v1", "Pod", spec=a_pod_spec(tty=True))),
+    (a_claim(), a_claim(accessModes=["ReadOnlyMany"])),
+    (a_service(), a_service(clusterIP="None")),
+    (a_widget(spec={"zone": "east"}), a_widget(spec={"zone": "west"})),
+    (a_storage_class(a="1"), a_storage_class(a="2")),
+    tuple(an_object("scheduling.k8s.io/v1", "PriorityClass", value=value) for value in (1, 2)),
+]
+both_ways_of_writing = pytest.mark.parametrize(
+    "obj", [a_secret(), a_service()], ids=["put", "apply"]
+)
+
+
+@pytest.fixture(scope="module")
+def cluster(bare_cluster):
+    install(bare_cluster.hub, a_crd("Widget"))
+    install(bare_cluster.hub, a_crd("Doomed"))
+    return bare_cluster
+
+
+@pytest.fixture
+async def copies(cluster):
+    async with copies_in(cluster) as copies:
+        yield copies
+
+
+async def refusal_of(write, wish, *, sensitive=False):
+    return refusal(await refused(write), wish.resource, sensitive=sensitive)
+
+
+def dry_run(copies, wish):
+    """What the server would store, or why it would not."""
+    path = wish.resource.path(copies.namespace)
+    try:
+        return copies.cluster.request("POST", path, wish.body, params={"dryRun": "All"})
+    except ApiError as error:
+        return {"refused": error.status}
+
+
+@asynccontextmanager
+async def webhook(copies, folder, answer):
+    """A mutating webhook on loopback, for this test's namespace."""
+
+    async def review(request):
+        asked = await request.json()
+        response = {"uid": asked["request"]["uid"], **answer(asked["request"]["object"])}
+        return web.json_response({**asked, "request": None, "response": response})
+
+    serving = new_serving_certificate()
+    (folder / "tls.pem").write_bytes(serving.certificate + serving.key)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(folder / "tls.pem")
+    app = web.Application()
+    app.router.add_post("/", review)
+    server = TestServer(app, host="127.0.0.1")
+    await server.start_server(ssl=tls)
+    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"]}
+    hook = {
+        "name": "hook.example.com",
+        "clientConfig": {
+            "url": str(server.make_url("/")),
+            "caBundle": b64encode(serving.ca).decode(),
+        },
+        "rules": [{**rule, "resources": ["secrets", "deployments"]}],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": copies.namespace}},
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    await copies.create_foreign(
+        an_object(ADMISSION, "MutatingWebhookConfiguration", webhooks=[hook])
+    )
+    try:
+        yield
+    finally:
+        await server.close()
+
+
+@pytest.mark.parametrize(("before", "after"), IMMUTABLE, ids=[obj["kind"] for obj, _ in IMMUTABLE])
+async def test_an_immutable_field_is_recognised_and_recreating_gets_past_it(copies, before, after):
+    _, live = await copies.create(before)
+    wish = await copies.wish(after)
+
+    error = await refused(copies.writer.update(wish, live, probe=True))
+
+    for sensitive in (False, True):
+        found = refusal(error, wish.resource, sensitive=sensitive)
+        assert (found.reason, found.transient) == (Reason.IMMUTABLE, False), error.message
+        assert live["metadata"]["uid"] not in found.message
+    try:
+        new = await copies.writer.recreate(wish, live)
+    except ApiError:
+        # Its finalizer keeps the old claim for a moment.
+        if before["kind"] != "PersistentVolumeClaim":
+            raise
+        await soon(lambda: copies.cluster.get(live) is None)
+        new = await copies.writer.create(wish)
+    assert new["metadata"]["uid"] != live["metadata"]["uid"]
+    assert differences(wish, new) == []
+
+
+async def test_an_invalid_wish_never_costs_the_old_copy(copies):
+    _, live = await copies.create(a_secret())
+    wish = await copies.wish(a_secret(type="kubernetes.io/tls"))
+
+    found = await refusal_of(copies.writer.recreate(wish, live), wish, sensitive=True)
+
+    assert (found.reason, found.message) == (Reason.APPLY_FAILED, "422 Invalid: Required at data")
+    assert copies.cluster.get(live) == live
+
+
+async def test_a_service_is_recreated_on_its_own_port_and_not_on_anothers(copies):
+    def service(node_port, **spec):
+        return a_service(type="NodePort", ports=[{"port": 80, "nodePort": node_port}], **spec)
+
+    await copies.create_foreign({**service(30002), "metadata": {"name": "other"}})
+    _, live = await copies.create(service(30001, clusterIP="10.96.0.21"))
+
+    for hopeless in (service(30002), service(30001, sessionAffinity="Odd")):
+        await refused(copies.writer.recreate(await copies.wish(hopeless), live))
+        assert copies.cluster.get(live) == live
+    wish = await copies.wish(service(30001, clusterIP="10.96.0.21"))
+    assert differences(wish, await copies.writer.recreate(wish, live)) == []
+
+
+async def test_a_full_quota_is_named_and_does_not_stop_a_recreation(copies):
+    _, live = await copies.create(a_secret())
+    quota = an_object("v1", "ResourceQuota", spec={"hard": {"secrets": "1"}})
+    quota = await copies.create_foreign(quota)
+    await soon(lambda: copies.cluster.get(quota)["status"].get("used") == {"secrets": "1"})
+    second = await copies.wish(a_secret(metadata={"name": "second"}))
+    wish = await copies.wish(a_secret(type="example.com/other"))
+
+    async def attempt(write):
+        try:
+            return await write
+        except ApiError as error:
+            return refusal(error, wish.resource, sensitive=True).message
+
+    message = f"403 from the quota {copies.namespace}"
+    await soon(lambda: dry_run(copies, second) == {"refused": 403})
+    assert await attempt(copies.writer.create(second)) == message
+    # The quota's controller may not have counted the deletion yet.
+    if await attempt(copies.writer.recreate(wish, live)) == message:
+        assert copies.cluster.get(live) is None
+        await soon(lambda: "refused" not in dry_run(copies, wish))
+        await copies.writer.create(wish)
+    assert copies.cluster.get(live)["type"] == "example.com/other"
+
+
+async def test_a_value_that_says_immutable_is_only_invalid(copies):
+    wish = await copies.wish(a_service(sessionAffinity="field is immutable", type="Odd"))
+
+    found = {await refusal_of(copies.writer.create(wish), wish) for _ in range(3)}
+
+    assert [(each.reason, each.transient) for each in found] == [(Reason.APPLY_FAILED, False)]
+    assert "spec.sessionAffinity: Unsupported value" in found.pop().message
+
+
+@both_ways_of_writing
+async def test_a_missing_or_terminating_namespace_is_waited_for(copies, obj):
+    namespace = ref("v1", "Namespace", copies.namespace)
+    copies.cluster.patch(namespace, {"metadata": HOLD})
+    copies.cluster.delete(namespace)
+    doomed = await copies.wish(obj)
+    await soon(lambda: dry_run(copies, doomed) == {"refused": 403})
+
+    for wish in (doomed, await copies.wish({**obj, "metadata": {"namespace": "absent"}})):
+        found = await refusal_of(copies.writer.create(wish), wish, sensitive=True)
+        assert found.reason is Reason.WAITING_FOR_NAMESPACE
+
+
+async def test_a_kind_that_is_not_served_or_is_being_deleted_is_waited_for(copies):
+    await copies.create_foreign(a_widget("Doomed", metadata=HOLD))
+    doomed = await copies.wish(a_widget("Doomed", metadata={"name": "late"}))
+    copies.cluster.delete(a_crd("Doomed"))
+    await soon(lambda: "refused" in dry_run(copies, doomed))
+    absent = [
+        Wish(Resource(Kind(version, "Doomed"), "absents", True, False), doomed.body)
+        for version in ("example.com/v1", "absent.example.com/v1", "apps/v1")
+    ]
+
+    for wish in (doomed, *absent):
+        found = await refusal_of(copies.writer.create(wish), wish)
+        assert found.reason is Reason.WAITING_FOR_KIND, found
+
+
+async def test_a_missing_permission_is_named(cluster, copies, tmp_path):
+    account = ref("v1", "ServiceAccount", "default", copies.namespace)
+    token = copies.cluster.request("POST", copies.cluster.path(account) + "/token", {"spec": {}})
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    config["users"][0]["user"] = {"token": token["status"]["token"]}
+    (tmp_path / "config").write_text(yaml.safe_dump(config))
+    rules = [
+        {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["patch"]},
+        {
+            "apiGroups": ["rbac.authorization.k8s.io"],
+            "resources": ["*"],
+            "verbs": ["patch", "create"],
+        },
+    ]
+    await copies.create_foreign(an_object(RBAC, "Role", rules=rules))
+    binding = a_binding(copies.namespace) | {
+        "subjects": [{"kind": "ServiceAccount", "name": "default"}]
+    }
+    binding["roleRef"]["kind"] = "Role"
+    await copies.create_foreign(binding)
+    user = f"system:serviceaccount:{copies.namespace}:default"
+    asked = {
+        "namespace": copies.namespace,
+        "verb": "patch",
+        "group": "apps",
+        "resource": "deployments",
+    }
+    review = ref("authorization.k8s.io/v1", "SubjectAccessReview", "")
+    review["spec"] = {"user": user, "resourceAttributes": asked}
+    await soon(lambda: copies.cluster.create(review)["status"]["allowed"])
+
+    async with connect(tmp_path / "config", None) as api:
+        for obj, advice in [
+            (a_secret(), "create on secrets"),
+            (a_service(), "patch on services"),
+            (a_deployment(), "create on deployments.apps"),
+            (a_binding("cluster-admin") | {"metadata": {"name": "more"}}, "bind on the role"),
+        ]:
+            wish = await copies.wish(obj)
+            found = await refusal_of(CopyWriter(api, lambda: None).create(wish), wish)
+            assert found.reason is Reason.FORBIDDEN, found
+            assert advice in found.message
+
+
+async def test_what_a_webhook_changes_costs_no_write(copies, tmp_path):
+    def mutate(obj):
+        image = "/spec/template/spec/containers/0/image"
+        changes = {"/data/injected" if obj["kind"] == "Secret" else image: "bWlycm9y"}
+        changes["/metadata/labels/injected"] = "yes"
+        patch = [{"op": "add", "path": path, "value": value} for path, value in changes.items()]
+        encoded = b64encode(json.dumps(patch).encode()).decode()
+        return {"allowed": True, "patchType": "JSONPatch", "patch": encoded}
+
+    async with webhook(copies, tmp_path, mutate):
+        trial = await copies.wish(a_secret())
+        await soon(lambda: "injected" in dry_run(copies, trial).get("data", ()))
+        for obj in (a_secret(), a_deployment()):
+            wish, live = await copies.create(obj)
+            assert len(differences(wish, live)) == 1
+            assert await copies.writer.update(wish, live, probe=True) is live
+        assert copies.writes == 2
+
+
+async def test_a_webhook_that_quotes_a_secret_is_only_named(copies, tmp_path):
+    def deny(obj):
+        value = obj["data"]["a"]
+        causes = [{"reason": "FieldValueInvalid", "field": value, "message": "field is immutable"}]
+        status = {"code": 422, "reason": value, "message": value, "details": {"causes": causes}}
+        return {"allowed": False, "status": status}
+
+    wish = await copies.wish(a_secret(data={"a": "aHVudGVy"}))
+    async with webhook(copies, tmp_path, deny):
+        await soon(lambda: "refused" in dry_run(copies, wish))
+        error = await refused(copies.writer.create(wish))
+    unreachable = await refusal_of(copies.writer.create(wish), wish, sensitive=True)
+
+    found = refusal(error, wish.resource, sensitive=True)
+    assert found.reason is Reason.APPLY_FAILED
+    assert found.message == "422 from the webhook hook.example.com"
+    assert "aHVudGVy" not in repr(error)
+    assert "aHVudGVy" in refusal(error, wish.resource, sensitive=False).message
+    assert unreachable.message == "500 from the webhook hook.example.com"
+    assert unreachable.transient

@@ -1,0 +1,289 @@
+"""The client's credentials and its patience, against small servers on loopback."""
+
+import asyncio
+import ssl
+import subprocess
+import sys
+from base64 import b64encode
+from contextlib import AsyncExitStack, aclosing
+from datetime import UTC, datetime
+
+import pytest
+import yaml
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from kubernetes_asyncio.config import incluster_config
+
+from kubecast.kube import credentials, http
+from kubecast.kube.api import ApiError
+from kubecast.kube.http import connect
+from kubecast.kube.wire import Lines
+from kubecast.model.errors import KubecastError
+from kubecast_cli.sandbox.credentials import new_serving_certificate
+
+EVENT = b'{"type": "ADDED", "object": {}}\n'
+
+
+def a_kubeconfig(server="http://127.0.0.1:1", user=None, **cluster):
+    return yaml.safe_dump(
+        {
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
+            "clusters": [{"name": "c", "cluster": {"server": server, **cluster}}],
+            "users": [{"name": "c", "user": user or {"token": "hunter2"}}],
+        }
+    )
+
+
+@pytest.fixture
+async def stack():
+    async with AsyncExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def serve(stack):
+    async def start(handler, tls=None):
+        server = RawTestServer(handler, host="127.0.0.1")
+        await server.start_server(ssl=tls)
+        stack.push_async_callback(server.close)
+        return str(server.make_url(""))
+
+    return start
+
+
+@pytest.fixture
+def client(stack, tmp_path):
+    async def start(*arguments, **cluster):
+        (tmp_path / "config").write_text(a_kubeconfig(*arguments, **cluster))
+        return await stack.enter_async_context(connect(tmp_path / "config", None))
+
+    return start
+
+
+@pytest.fixture
+def tls(tmp_path):
+    serving = new_serving_certificate()
+    (tmp_path / "tls.pem").write_bytes(serving.certificate + serving.key)
+    (tmp_path / "ca.pem").write_bytes(serving.ca)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "tls.pem")
+    return context
+
+
+async def echo(request):
+    return web.json_response({"as": request.headers.get("Authorization"), "url": str(request.url)})
+
+
+def answering(**response):
+    async def handler(request):
+        handler.calls += 1
+        return web.Response(**response)
+
+    handler.calls = 0
+    return handler
+
+
+async def failure(request):
+    with pytest.raises(ApiError) as caught:
+        await request
+    assert "hunter2" not in repr(caught.value)
+    assert caught.value.__context__ is None
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("text", "context", "words"),
+    [
+        (None, None, "no such file"),
+        ("", None, "not usable"),
+        ("token: hunter2: [", None, "not valid YAML at line 1"),
+        ("contexts: []", None, "no current-context"),
+        (a_kubeconfig(), "other", "no context named 'other' (it has 'c')"),
+        (a_kubeconfig("nowhere"), None, "server must be"),
+        (a_kubeconfig(user={"token": "hunter2\nX: y"}), None, "control character"),
+        (a_kubeconfig(user={"token": "hunter2", "as": "b"}), None, "impersonation"),
+        (a_kubeconfig(user={"token": "hunter2", "exec": None}), None, "Expected key exec"),
+        (a_kubeconfig(**{"proxy-url": "socks5://127.0.0.1:1"}), None, "'socks5' is not supported"),
+        (
+            a_kubeconfig("https://127.0.0.1:1", **{"certificate-authority-data": "eA=="}),
+            None,
+            "cannot be read",
+        ),
+    ],
+)
+async def test_a_bad_kubeconfig_is_one_line_without_its_secrets(tmp_path, text, context, words):
+    if text is not None:
+        (tmp_path / "config").write_text(text)
+
+    with pytest.raises(KubecastError) as caught:
+        await connect(tmp_path / "config", context).__aenter__()
+
+    message = str(caught.value)
+    assert message.startswith(f"kubeconfig {tmp_path}/config: ")
+    assert words in message
+    assert "\n" not in message
+    assert "hunter2" not in message
+    assert caught.value.__context__ is None
+
+
+async def test_an_exec_plugin_runs_again_once_for_many_refused_requests(serve, client, tmp_path):
+    plugin = (
+        "import json, sys; runs = open(sys.argv[1], 'a'); runs.write('x');"
+        "print(json.dumps(dict(apiVersion='v', kind='k', status=dict(token=runs.tell()))))"
+    )
+    run = {"apiVersion": "v", "command": sys.executable, "args": ["-c", plugin, f"{tmp_path}/runs"]}
+
+    async def handler(request):
+        is_new = request.headers["Authorization"] == "Bearer 2"
+        return web.json_response({}, status=200 if is_new and request.path == "/" else 401)
+
+    api = await client(await serve(handler), {"exec": run})
+
+    assert await asyncio.gather(*(api.request("GET", "/") for _ in range(8))) == [{}] * 8
+    assert (await failure(api.request("GET", "/never"))).status == 401
+    assert (tmp_path / "runs").read_text() == "xx"
+
+
+async def test_a_pod_follows_its_rotating_token(serve, tls, tmp_path, monkeypatch):
+    port = (await serve(echo, tls)).rpartition(":")[2]
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", port)
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(tmp_path / "ca.pem"))
+    monkeypatch.setattr(credentials, "POD_TOKEN_REREAD_S", 0)
+    (tmp_path / "token").write_text("old")
+
+    async with connect(None, None) as api:
+        (tmp_path / "token").write_text("new\n")
+        assert (await api.request("GET", "/"))["as"] == "Bearer new"
+
+
+async def test_the_server_is_verified_under_its_tls_server_name(serve, client, tls):
+    server, trust = await serve(echo, tls), {"certificate-authority": "ca.pem"}
+
+    named = await client(server, **trust, **{"tls-server-name": "localhost"})
+    misnamed = await client(server, **trust, **{"tls-server-name": "other.example.com"})
+
+    assert (await named.request("GET", "/"))["as"] == "Bearer hunter2"
+    for api in (misnamed, await client(server)):
+        assert "not trusted" in str(await failure(api.request("GET", "/")))
+
+
+async def test_a_client_certificate_is_presented(serve, client, tls):
+    key, name = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=me")
+    validity = datetime(2020, 1, 1, tzinfo=UTC), datetime(2120, 1, 1, tzinfo=UTC)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *validity)
+    certificate = builder.sign(key, None).public_bytes(Encoding.PEM)
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    user = {
+        "client-certificate-data": b64encode(certificate).decode(),
+        "client-key-data": b64encode(private).decode(),
+    }
+    tls.verify_mode = ssl.CERT_REQUIRED
+    tls.load_verify_locations(cadata=certificate.decode())
+    server, trust = await serve(echo, tls), {"certificate-authority": "ca.pem"}
+
+    known, stranger = await client(server, user, **trust), await client(server, **trust)
+
+    assert (await known.request("GET", "/"))["as"] is None
+    assert (await failure(stranger.request("GET", "/"))).status == 0
+
+
+async def test_requests_go_through_the_proxy_url(serve, client):
+    server = await serve(answering(status=500))
+    api = await client(server, **{"proxy-url": await serve(echo)})
+
+    answer = await api.request("GET", "/a", params={"b": "c&d"})
+
+    assert answer["url"] == f"{server}/a?b=c%26d"
+
+
+async def test_throttling_is_retried_a_bounded_number_of_times(serve, client):
+    handler = answering(status=429, headers={"Retry-After": "0"}, text="slow down")
+    api = await client(await serve(handler))
+
+    assert (await failure(api.request("POST", "/", body={}))).status == 429
+    assert handler.calls == 1 + http.THROTTLED_RETRIES
+
+
+@pytest.mark.parametrize(
+    ("response", "status"),
+    [
+        ({"status": 502, "body": b"<html>hunter2\xff"}, 502),
+        ({"status": 400, "text": '{"reason": "hunter2", "message": "hunter2", "details": 1}'}, 400),
+        ({"status": 200, "text": '{"hunter2'}, 0),
+        ({"status": 307, "headers": {"Location": "/elsewhere"}}, 307),
+    ],
+)
+async def test_an_odd_answer_is_an_error_that_quotes_nothing(serve, client, response, status):
+    handler = answering(**response)
+    api = await client(await serve(handler))
+
+    assert (await failure(api.request("GET", "/"))).status == status
+    assert handler.calls == 1
+
+
+async def test_a_silent_server_runs_into_the_deadlines(serve, client, monkeypatch):
+    async def handler(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        await response.write(EVENT)
+        await asyncio.Event().wait()
+
+    api = await client(await serve(handler))
+    monkeypatch.setattr(http, "WATCH_GRACE_S", 0)
+
+    async with aclosing(api.watch("/", {}, timeout_s=1)) as watch:
+        assert await anext(watch) == ("ADDED", {})
+        assert "no answer in time" in str(await failure(anext(watch)))
+    monkeypatch.setattr(http, "REQUEST_TIMEOUT_S", 0.05)
+    assert "no answer in time" in str(await failure(api.request("GET", "/")))
+
+
+@pytest.mark.parametrize(
+    ("tail", "status"),
+    [
+        (b'{"type": "ERROR", "object": {"code": 410, "reason": "Expired"}}\n', 410),
+        (b'{"type": "ADDED", "object": {"hunter2', 0),
+        (b"hunter2\n", 0),
+    ],
+)
+async def test_a_watch_gives_its_events_and_then_its_error(serve, client, tail, status):
+    api = await client(await serve(answering(body=EVENT + tail)))
+
+    async with aclosing(api.watch("/", {}, timeout_s=5)) as watch:
+        assert await anext(watch) == ("ADDED", {})
+        assert (await failure(anext(watch))).status == status
+
+
+@settings(derandomize=True, database=None)
+@given(st.lists(st.text("ab\n").map(str.encode)))
+def test_lines_do_not_depend_on_where_the_chunks_end(chunks):
+    lines = Lines()
+
+    found = [line for chunk in [*chunks, b"\n"] for line in lines.feed(chunk)]
+
+    assert found == b"".join(chunks).split()
+
+
+def test_a_live_process_keeps_its_identity_and_a_restarted_one_gets_it_back(tmp_path):
+    script = "from kubecast.kube.identity import local_identity as name; input(name('s') + '\\n')"
+
+    def start():
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return subprocess.Popen([sys.executable, "-c", script], env={"TMPDIR": tmp_path}, **pipes)
+
+    with start() as first:
+        identity = first.stdout.readline()
+        with start() as second:
+            assert second.communicate(b"\n")[0] != identity
+        first.kill()
+    with start() as restarted:
+        assert restarted.communicate(b"\n")[0] == identity
