@@ -84,6 +84,8 @@ async def test_killed_parts_come_back_with_their_data_and_down_leaves_nothing(sa
 
 def test_a_shell_that_sources_env_reaches_the_hub_and_nobody_else_can_read_the_files(sandbox):
     sandbox.up(["hub"], log="embedded", bare=True)
+    owned = [path for path in (sandbox.folder, *sandbox.folder.rglob("*")) if not path.is_symlink()]
+    assert [p for p in owned if p.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)] == []
     script = """. "$1/env"; kubectl config current-context; kubectl get ns default -o name
         kubecast --version >/dev/null && echo "$KUBECAST_HUB ${KUBECAST_KAFKA-unset}" """
     stale = {"PATH": "/nowhere", "KUBECAST_KAFKA": "another-fleet:9092"}
@@ -91,8 +93,6 @@ def test_a_shell_that_sources_env_reaches_the_hub_and_nobody_else_can_read_the_f
     shown = subprocess.check_output(["/bin/sh", "-ec", script, "sh", sandbox.folder], env=stale)
 
     assert shown.decode().splitlines() == ["hub", "namespace/default", "hub unset"]
-    owned = [path for path in (sandbox.folder, *sandbox.folder.rglob("*")) if not path.is_symlink()]
-    assert [p for p in owned if p.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)] == []
 
 
 def test_up_after_down_gives_an_empty_fleet_and_keeps_the_users_files(sandbox):

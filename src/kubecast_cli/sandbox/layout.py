@@ -88,6 +88,8 @@ def lay_out(
 def _variables(layout: Layout, folder: Folder, kafka_address: str | None) -> dict[str, str | None]:
     return {
         "KUBECONFIG": str(folder.kubeconfig),
+        # kubectl caches discovery by port, and a later sandbox may get the same one.
+        "KUBECACHEDIR": str(folder.config / "kubectl-cache"),
         "KUBECAST_KAFKA": kafka_address,
         "KUBECAST_EMBEDDED_LOG": None if kafka_address else str(folder.embedded_log),
         "KUBECAST_KEY_FILE": str(folder.fleet_key),
