@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 from kubecast.model.errors import KubecastError
 
 MAX_RECORD_BYTES = 4 * 1024 * 1024 - 4096  # key and value; the rest is for the broker's framing
+SESSION_S = 10.0  # how long a group keeps a silent member
 
 
 class LogError(KubecastError):
@@ -85,7 +86,7 @@ class Log(Protocol):
     async def topics(self) -> set[str]: ...
 
     async def create(self, topics: Mapping[str, TopicSettings]) -> None:
-        """Create those that are missing. One that exists with the wrong cleanup policy is an error."""
+        """Create those that are missing. One with the wrong cleanup policy is an error."""
 
     async def incarnations(self, topics: Collection[str]) -> dict[str, str]:
         """The incarnation of each of these topics that exists. Cheap enough to poll."""

@@ -1,0 +1,76 @@
+"""`Log` on Kafka: puts the parts together, and owns their connections."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from kubecast.log.interface import Extent, Message, Reader, TopicSettings
+from kubecast.log.kafka.admin import Admin
+from kubecast.log.kafka.batching import or_raise
+from kubecast.log.kafka.cluster import Cluster
+from kubecast.log.kafka.connections import Connections
+from kubecast.log.kafka.group import Member
+from kubecast.log.kafka.offsets import Offsets
+from kubecast.log.kafka.producer import Producer
+from kubecast.log.kafka.reader import KafkaReader
+from kubecast.log.limits import check_messages, check_topics, missing_topic
+
+
+class KafkaLog:
+    """`bootstrap` is `host:port`, or several with commas between."""
+
+    def __init__(self, bootstrap: str, *, client_id: str) -> None:
+        self._client_id = client_id
+        self._cluster = Cluster(bootstrap, self._new_connections())
+        self._offsets = Offsets(self._cluster)
+        self._admin = Admin(self._cluster, self._offsets)
+        self._producer = Producer(self._cluster, self._new_connections())
+        self._readers: set[KafkaReader] = set()
+
+    async def topics(self) -> set[str]:
+        return await self._cluster.names()
+
+    async def create(self, topics: Mapping[str, TopicSettings]) -> None:
+        check_topics(topics)
+        await self._admin.create(topics)
+
+    async def delete(self, topic: str) -> None:
+        """Delete the topic with all its records, if it exists."""
+        await self._admin.delete(topic)
+
+    async def incarnations(self, topics: Collection[str]) -> dict[str, str]:
+        described = or_raise(await self._cluster.describe(topics))
+        return {topic: found.incarnation for topic, found in described.items()}
+
+    async def extents(self, topics: Collection[str]) -> dict[str, Extent]:
+        return await self._offsets.extents(topics)
+
+    async def offset_at(self, topic: str, unix_s: float) -> int:
+        return await self._offsets.offset_at(topic, unix_s)
+
+    async def append(self, topic: str, messages: Sequence[Message]) -> int:
+        check_messages(topic, messages)
+        if messages:
+            return await self._producer.append(topic, messages)
+        extent = (await self.extents([topic])).get(topic)
+        if extent is None:
+            raise missing_topic(topic)
+        return extent.end - 1
+
+    def reader(self) -> Reader:
+        reader = KafkaReader(self._cluster, self._new_connections(), self._readers.discard)
+        self._readers.add(reader)
+        return reader
+
+    async def share(
+        self, group: str, prefix: str, on_assigned: Callable[[frozenset[str]], None]
+    ) -> None:
+        await Member(self._cluster, self._new_connections(), group, prefix, on_assigned).run()
+
+    async def close(self) -> None:
+        for reader in list(self._readers):
+            await reader.close()
+        await self._producer.close()
+        await self._offsets.close()
+        await self._cluster.close()
+
+    def _new_connections(self) -> Connections:
+        return Connections(self._client_id)
