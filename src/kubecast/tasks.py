@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any, Generic, NoReturn, TypeVar
 
 import structlog
 
 from kubecast.model.errors import KubecastError
 
 logger = structlog.get_logger()
+
+K = TypeVar("K")
 
 
 class Signal:
@@ -39,7 +42,7 @@ class Signal:
 
 
 class Backoff:
-    """Growing pauses between attempts, with a log line for each new cause and then twice a minute."""
+    """Growing pauses between attempts. A cause is logged when new, and then twice a minute."""
 
     def __init__(self, first_s: float = 0.2, most_s: float = 5.0) -> None:
         self._first_s, self._most_s = first_s, most_s
@@ -61,7 +64,7 @@ class Backoff:
 
 
 async def run_together(*loops: Coroutine[Any, Any, object]) -> NoReturn:
-    """Run loops that should never end. The first to fail cancels the rest, and its error is raised."""
+    """Run loops that should never end. The first to fail cancels the rest, and raises."""
     await first_of(*loops)
     raise RuntimeError("a loop returned while its service runs")
 
@@ -75,8 +78,18 @@ async def first_of(*work: Coroutine[Any, Any, object]) -> None:
         await cancel(*tasks)
 
 
+async def all_of(*work: Coroutine[Any, Any, object]) -> None:
+    """Run until all have ended, or one fails. Then the others are cancelled and awaited."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        if tasks:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+    finally:
+        await cancel(*tasks)
+
+
 async def cancel(*tasks: asyncio.Task[Any]) -> None:
-    """End these tasks, and raise what any of them failed with: a bug ahead of an expected failure."""
+    """End these tasks, and raise what any failed with: a bug ahead of an expected failure."""
     for task in tasks:
         task.cancel()
     results = await asyncio.gather(*tasks, return_exceptions=True)
@@ -104,3 +117,38 @@ async def keep_trying(
             if clock() - started_s > 10:
                 backoff.succeed()
             await backoff.wait(event, error)
+
+
+class Crew(Generic[K]):
+    """Named tasks that come and go. While `run` runs it owns them, and it fails if one does."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[K, asyncio.Task[object]] = {}
+        self._alive: dict[asyncio.Task[object], None] = {}  # with those that are being stopped
+        self._failed = asyncio.Event()
+
+    def __contains__(self, name: K) -> bool:
+        return name in self._tasks and not self._tasks[name].done()
+
+    def start(self, name: K, work: Coroutine[Any, Any, object]) -> None:
+        task = self._tasks[name] = asyncio.create_task(work)
+        self._alive[task] = None
+        task.add_done_callback(partial(self._ended, name))
+
+    def stop(self, name: K) -> None:
+        if task := self._tasks.pop(name, None):
+            task.cancel()
+
+    async def run(self) -> None:
+        try:
+            await self._failed.wait()
+        finally:
+            await cancel(*self._alive)
+
+    def _ended(self, name: K, task: asyncio.Task[object]) -> None:
+        if self._tasks.get(name) is task:
+            del self._tasks[name]
+        if task.cancelled() or task.exception() is None:
+            del self._alive[task]
+        else:
+            self._failed.set()

@@ -123,7 +123,7 @@ class Feed:
 
     def begin(self, extent: Extent | None) -> None:
         """Start reading a topic of this extent. One that is missing counts as empty."""
-        self.incarnation = extent.incarnation if extent else ""
+        self.incarnation = incarnation_of(extent)
         self.position = extent.start if extent else 0
         self._load_end = self._end = extent.end if extent else 0
         self._advance()
@@ -138,8 +138,9 @@ class Feed:
     def _receive(self, entry: Entry) -> None:
         key = entry.key.decode(errors="replace")
         scope = self._scope_of(key)
+        echo = self.echoes.pop(entry.value, None)
         try:
-            stamp, change = self.echoes.pop(entry.value, None) or self.seal.open(entry)
+            stamp, change = echo or self.seal.open(entry)
         except UnreadableError as error:
             if key == takeover_key(scope_of(key) if self._scoped else ""):
                 scope.foreign_key = str(error) if isinstance(error, UnknownKeyError) else None
@@ -220,6 +221,16 @@ class Feed:
         woken, self._woken = self._woken, {}
         for wake in woken:
             wake()
+
+
+def incarnation_of(extent: Extent | None) -> str:
+    """A topic whose head was cut off, by retention or by hand, counts as a new one.
+
+    Compaction never moves the start. What is left after a cut could be a mark without its objects.
+    """
+    if extent is None:
+        return ""
+    return f"{extent.incarnation}@{extent.start}" if extent.start else extent.incarnation
 
 
 def takeover_key(scope: str) -> str:

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import structlog
 
-from kubecast.log.feed import Feed
+from kubecast.log.feed import Feed, incarnation_of
 from kubecast.log.interface import Extent, Log, LogError, OutOfRange
 from kubecast.log.keys import Keyring
 from kubecast.log.sealing import Seal
@@ -22,6 +22,7 @@ from kubecast.tasks import Backoff, Signal, run_together
 logger = structlog.get_logger()
 
 _AUDIT_EVERY_S = 3.0
+_AUDITS_PER_S = 200
 
 
 class Feeds:
@@ -61,8 +62,11 @@ class Feeds:
         """Wait until these feeds hold everything that was written before this call."""
         while True:
             extents = await self.log.extents([feed.topic for feed in feeds])
-            if all(self._reads(feed, extents.get(feed.topic)) for feed in feeds):
+            behind = [feed for feed in feeds if not self._reads(feed, extents.get(feed.topic))]
+            if not behind:
                 break
+            for feed in behind:
+                feed.suspect = True
             self._audit_due.set()
             await self._audited.next()
         rebuilds = [feed.rebuilds for feed in feeds]
@@ -80,7 +84,7 @@ class Feeds:
 
     def _reads(self, feed: Feed, extent: Extent | None) -> bool:
         started = feed.topic not in self._unstarted
-        return started and feed.incarnation == (extent.incarnation if extent else "")
+        return started and feed.incarnation == incarnation_of(extent)
 
     async def _read(self) -> None:
         backoff = Backoff()
@@ -111,11 +115,17 @@ class Feeds:
     async def _audit(self) -> None:
         """Start the feeds that wait for it, and notice topics that came, went or were replaced."""
         backoff = Backoff()
+        clock = asyncio.get_running_loop().time
+        all_due_s = clock()
         while True:
-            await self._audit_due.wait(_AUDIT_EVERY_S)
+            await self._audit_due.wait(max(all_due_s - clock(), 0))
+            feeds = list(self._feeds.values())
+            if clock() >= all_due_s:
+                all_due_s = clock() + max(_AUDIT_EVERY_S, len(feeds) / _AUDITS_PER_S)
+            else:
+                feeds = [f for f in feeds if f.suspect or f.topic in self._unstarted]
             try:
-                await self._check_incarnations()
-                await self._start()
+                await self._check(feeds)
             except LogError as error:
                 await backoff.wait("log_unreachable", error)
                 self._audit_due.set()
@@ -123,23 +133,19 @@ class Feeds:
                 backoff.succeed()
                 self._audited.set()
 
-    async def _check_incarnations(self) -> None:
-        started = [feed for topic, feed in self._feeds.items() if topic not in self._unstarted]
-        found = await self.log.incarnations([feed.topic for feed in started]) if started else {}
-        for feed in started:
+    async def _check(self, feeds: list[Feed]) -> None:
+        rebuilds = [feed.rebuilds for feed in feeds]
+        extents = await self.log.extents([feed.topic for feed in feeds]) if feeds else {}
+        for feed, before in zip(feeds, rebuilds, strict=True):
+            if self._feeds.get(feed.topic) is not feed or feed.rebuilds != before:
+                continue
             feed.suspect = False
-            if self._feeds.get(feed.topic) is feed and feed.incarnation != found.get(
-                feed.topic, ""
-            ):
-                self._start_over(feed, "it was deleted or made again" if feed.incarnation else "")
-
-    async def _start(self) -> None:
-        waiting = [(self._feeds[topic], self._feeds[topic].rebuilds) for topic in self._unstarted]
-        extents = await self.log.extents([feed.topic for feed, _ in waiting]) if waiting else {}
-        for feed, rebuilds in waiting:
-            if self._feeds.get(feed.topic) is feed and feed.rebuilds == rebuilds:
+            extent = extents.get(feed.topic)
+            if feed.incarnation != incarnation_of(extent):
+                self._start_over(feed, "it was deleted or cut short" if feed.incarnation else "")
+            if feed.topic in self._unstarted:
                 del self._unstarted[feed.topic]
-                if extent := extents.get(feed.topic):
+                if extent:
                     self._reader.follow(feed.topic, extent.start)
                 feed.begin(extent)
 

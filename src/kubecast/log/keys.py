@@ -1,4 +1,4 @@
-"""The keys that seal records. Planners hold the fleet's; a cluster holds only one derived for it."""
+"""The keys that seal records. Planners hold the fleet's; a cluster, only one derived for it."""
 
 import json
 import os

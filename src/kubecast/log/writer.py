@@ -76,7 +76,12 @@ class Writer:
         async with self._turn:
             self._check()
             await self._append(self._repairs())
-            needed = [change for change in changes if self.differs(change.key, change.body)]
+            needed: list[Change] = []
+            written: set[str] = set()
+            for change in changes:
+                if change.key in written or self.differs(change.key, change.body):
+                    written.add(change.key)
+                    needed.append(change)
             if needed:
                 needed[-1] = needed[-1]._replace(more=False)
             elif self._scope.incomplete:

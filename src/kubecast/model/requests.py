@@ -58,10 +58,16 @@ class WatchRequest(Model, frozen=True):
         home = home_namespace(self.type, namespace, name)
         return all(home and selection.admits_name(home) for selection in self.namespaces)
 
-    def selects_namespace(self, name: str, labels: Mapping[str, str]) -> bool:
-        return all(selection.selects(name, labels) for selection in self.namespaces)
+    def selects_namespace(self, name: str, labels: Mapping[str, str] | None) -> bool:
+        """With labels that are not known, whether it could."""
+        return all(
+            selection.admits_name(name) if labels is None else selection.selects(name, labels)
+            for selection in self.namespaces
+        )
 
-    def selects(self, obj: Object, *, copy: bool, namespace_labels: Mapping[str, str]) -> bool:
+    def selects(
+        self, obj: Object, *, copy: bool, namespace_labels: Mapping[str, str] | None
+    ) -> bool:
         name = name_of(obj)
         namespace = obj["metadata"].get("namespace") or ""
         return (

@@ -75,6 +75,13 @@ class Content(Model, frozen=True):
     basis: Basis
     sensitive: bool = False  # it is a Secret, or is made from one
 
+    def at(self, target: Target) -> Object:
+        """The whole copy for one target."""
+        place = {"name": target.name} | (
+            {"namespace": target.namespace} if target.namespace else {}
+        )
+        return {**self.body, "metadata": {**place, **self.body["metadata"]}}
+
     def __repr__(self) -> str:
         return f"Content({self.rule}, {self.source})"
 

@@ -38,7 +38,7 @@ class Payload(Model, Generic[B], frozen=True):
     """What is sealed in an envelope's data."""
 
     body: B
-    # On commands: each events topic that was read, with the offset up to which (exclusive).
+    # On commands: by cluster, the offset in its events up to which (exclusive) was read.
     inputs: Mapping[str, int] | None = None
     engine: str = ""
 

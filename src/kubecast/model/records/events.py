@@ -5,7 +5,7 @@ from typing import Literal
 from kubecast.model.cluster import ClusterFacts
 from kubecast.model.errors import Reason
 from kubecast.model.objects import Kind, Model, Object, Origin
-from kubecast.model.requests import WatchRequest
+from kubecast.model.requests import WatchRequest, digest
 
 FACTS_KEY = "facts"
 HOLD_KEY = "hold"
@@ -51,6 +51,11 @@ class ClusterHold(Model, frozen=True):
     id: str
     cause: Literal["Replaced", "Restored"]
     message: str
+
+
+def definition_hold(cluster: str, kind: Kind) -> str:
+    """What `kubecast approve` calls the objects of this kind that went with their CRD."""
+    return digest(cluster, kind)[:10]
 
 
 def mark_key(request_id: str) -> str:

@@ -12,13 +12,14 @@ class Heartbeat(Model, frozen=True):
     """A service is at work. Its key is its role and its cluster, or a planner's identity."""
 
     identity: str
+    problem: str = ""  # why a watcher publishes nothing
     position: int = 0  # an applier's, in its commands
     clusters: tuple[str, ...] = ()  # those that a planner owns
     unclaimed: int = 0  # the copies that an applier sees and no command speaks of
 
 
 class ClusterReport(Model, frozen=True):
-    """A planner's view of a cluster that it owns, from which the hub fills that Cluster's status."""
+    """A planner's view of a cluster that it owns. The hub fills that Cluster's status from it."""
 
     cluster: str
     facts: ClusterFacts

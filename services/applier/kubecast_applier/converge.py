@@ -1,0 +1,234 @@
+"""Brings one target in line with its placement or withdrawal."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kubecast.kube.api import Api, ApiError
+from kubecast.kube.discovery import Discovery, Resource
+from kubecast.kube.watching import get, served
+from kubecast.model import marks
+from kubecast.model.errors import Reason
+from kubecast.model.objects import (
+    NAMESPACE,
+    Kind,
+    Object,
+    annotations_of,
+    is_terminating,
+    version_of,
+)
+from kubecast.model.records.commands import Action, Content, Placement, Policy, Withdrawal
+from kubecast.model.rule import Mode
+from kubecast_applier.copies import Copies
+from kubecast_applier.fights import TRUCE_S, Fight
+from kubecast_applier.ownership import IN_THE_WAY, is_ours, may_adopt
+from kubecast_applier.writing import CopyWriter, Wish, differences, refusal, rivals
+
+_DIFFERENCES_SHOWN = 3
+
+
+class Result(NamedTuple):
+    """With no reason, the target is as it should be."""
+
+    reason: Reason | None = None
+    message: str = ""
+    wrote: str = ""  # what was done, for the log
+    repair: bool = False
+    again_in_s: float | None = None
+
+
+DONE = Result()
+_IN_THE_WAY = Result(Reason.CONFLICT, IN_THE_WAY)
+
+
+@dataclass(slots=True)
+class Memory:
+    """What this process knows of a target beyond what its object shows."""
+
+    uid: str | None = None  # of the object that was last known to be our copy
+    # At this version the object held this content, even where the server stores it differently.
+    version: int = 0
+    content: Content | None = None
+    policy: Policy | None = None
+    fight: Fight | None = None
+
+
+class Job(NamedTuple):
+    placement: Placement
+    content: Content
+    policy: Policy
+    copies: Copies
+    resource: Resource
+    memory: Memory
+
+    def wish(self) -> Wish:
+        body = self.content.at(self.placement.target)
+        return Wish(self.resource, body, self.policy.ignore_paths, self.policy.copy_status)
+
+    def settle(self, live: Object) -> None:
+        memory = self.memory
+        memory.uid, memory.version = live["metadata"]["uid"], version_of(live)
+        memory.content, memory.policy = self.content, self.policy
+        self.copies.observe(self.placement.target, live)
+
+
+class Converger:
+    def __init__(self, api: Api, discovery: Discovery, before_write: Callable[[], None]) -> None:
+        self._api = api
+        self._discovery = discovery
+        self._writer = CopyWriter(api, before_write)
+
+    async def place(self, job: Job) -> Result:
+        target, policy = job.placement.target, job.policy
+        if job.resource.namespaced != bool(target.namespace):
+            return Result(Reason.APPLY_FAILED, f"{target.kind} has another scope in this cluster")
+        seen = job.copies.seen.get(target)
+        live = seen.obj if seen else None
+        if policy.suspended or policy.mode is Mode.OBSERVE:
+            return self._observe(
+                job, live if seen else await job.copies.fetch(job.resource, target)
+            )
+        if live is None:
+            try:
+                return await self._write(job, None)
+            except ApiError:
+                # Admission and quotas speak before the name is checked, so any refusal can hide it.
+                if (live := await job.copies.fetch(job.resource, target)) is None:
+                    raise
+        if not is_ours(live, job.placement.rule, job.memory.uid):
+            return await self._write(job, live) if await self._adoptable(job, live) else _IN_THE_WAY
+        return await self._maintain(job, live)
+
+    async def withdraw(
+        self, withdrawal: Withdrawal, policy: Policy, copies: Copies | None, memory: Memory
+    ) -> Result:
+        target = withdrawal.target
+        if withdrawal.action is Action.FORGET or policy.mode is not Mode.SYNC:
+            return DONE
+        if policy.suspended:
+            return Result(Reason.OUT_OF_SYNC, "it is withdrawn, and the rule is suspended")
+        resource = copies.resource if copies else None
+        seen = copies.seen.get(target) if copies and resource else None
+        live = seen.obj if seen else None
+        if not (resource and live and is_ours(live, withdrawal.rule, memory.uid)):
+            # "Nothing of ours is there" ends the matter for good, so it is not taken from a cache.
+            resource, live = await self._find(withdrawal)
+        if not (resource and live and is_ours(live, withdrawal.rule, memory.uid)):
+            return DONE
+        if is_terminating(live):
+            return DONE
+        if withdrawal.action is Action.ORPHAN:
+            orphan = await self._writer.orphan(resource, live)
+            memory.uid = None
+            if copies and copies.resource == resource:
+                copies.observe(target, orphan)
+            return Result(wrote="orphaned")
+        await self._writer.delete(resource, live)
+        if copies:
+            copies.forget(target)
+        return Result(wrote="deleted")
+
+    async def _find(self, withdrawal: Withdrawal) -> tuple[Resource | None, Object | None]:
+        target = withdrawal.target
+        kind = Kind(withdrawal.api_version, target.kind)
+        for afresh in (False, True):
+            if afresh:
+                # A path that is no longer served answers 404 too, with the object still there.
+                self._discovery.forget(kind)
+            resource = await self._discovery.resolve_any_version(target.group, target.kind)
+            if resource and (live := await get(self._api, resource, target.namespace, target.name)):
+                return resource, live
+            if not target.group:
+                break
+        return None, None
+
+    def _observe(self, job: Job, live: Object | None) -> Result:
+        why = "the rule is suspended" if job.policy.suspended else "the rule only observes"
+        if live is None:
+            return Result(Reason.OUT_OF_SYNC, f"it is missing, and {why}")
+        if job.policy.mode is Mode.ONCE:
+            return DONE
+        return self._report_differences(job, live, why)
+
+    def _report_differences(self, job: Job, live: Object, why: str) -> Result:
+        memory = job.memory
+        if memory.content is job.content and memory.version == version_of(live):
+            return DONE
+        found = [path for path in differences(job.wish(), live) if not _is_about_marks(path)]
+        if not found:
+            return DONE
+        shown = ", ".join(found[:_DIFFERENCES_SHOWN])
+        more = f" and {len(found) - _DIFFERENCES_SHOWN} more" if found[_DIFFERENCES_SHOWN:] else ""
+        return Result(Reason.OUT_OF_SYNC, f"it differs at {shown}{more}, and {why}")
+
+    async def _adoptable(self, job: Job, live: Object) -> bool:
+        adoption, name = job.policy.adoption, job.placement.target.namespace
+        if adoption is None or is_terminating(live):
+            return False
+        namespace = None
+        if adoption.sources and name:
+            namespace = await get(self._api, await served(self._discovery, NAMESPACE), "", name)
+        return may_adopt(live, adoption, namespace)
+
+    async def _maintain(self, job: Job, live: Object) -> Result:
+        memory = job.memory
+        if is_terminating(live):
+            return Result(Reason.PROGRESSING, "the old copy is still being deleted")
+        if job.policy.mode is Mode.ONCE:
+            return DONE
+        if annotations_of(live).get(marks.PAUSED) == "true":
+            return self._report_differences(job, live, "the copy is paused")
+        unchanged = memory.content is job.content and memory.policy is job.policy
+        if (unchanged and memory.version == version_of(live)) or not differences(job.wish(), live):
+            job.settle(live)
+            return _in_view_of(memory.fight, DONE)
+        return await self._write(job, live)
+
+    async def _write(self, job: Job, live: Object | None) -> Result:
+        memory, wish = job.memory, job.wish()
+        now_s = asyncio.get_running_loop().time()
+        repair = memory.content is job.content and memory.policy is job.policy
+        if repair:
+            fight = memory.fight = memory.fight or Fight()
+            fight.rivals = tuple(rivals(wish, live)) or fight.rivals if live else fight.rivals
+            if (pause_s := fight.pause_left_s(now_s)) > 0.001:
+                return Result(Reason.CONFLICT, fight.message, again_in_s=pause_s)
+        if live is None:
+            written, verb = await self._writer.create(wish), "created"
+        else:
+            written, verb = await self._update(job, wish, live)
+        job.settle(written)
+        if live and version_of(written) == version_of(live):
+            return _in_view_of(memory.fight, DONE)
+        if repair and memory.fight:
+            memory.fight.note_repair(now_s)
+        return _in_view_of(memory.fight, Result(wrote=verb, repair=repair))
+
+    async def _update(self, job: Job, wish: Wish, live: Object) -> tuple[Object, str]:
+        # If the object is as we left it, the difference is ours. Otherwise it may be only the
+        # server's way of storing what we want, and a dry run tells.
+        probe = job.memory.version != version_of(live)
+        ours = is_ours(live, job.placement.rule, job.memory.uid)
+        try:
+            return await self._writer.update(
+                wish, live, probe=probe
+            ), "updated" if ours else "adopted"
+        except ApiError as error:
+            refused = refusal(error, job.resource, sensitive=True)
+            if not (job.policy.recreate and refused.reason is Reason.IMMUTABLE):
+                raise
+        return await self._writer.recreate(wish, live), "recreated"
+
+
+def _in_view_of(fight: Fight | None, result: Result) -> Result:
+    """A fight is reported until it has been quiet for a while, not only between two repairs."""
+    if fight and fight.rages(asyncio.get_running_loop().time()):
+        return result._replace(reason=Reason.CONFLICT, message=fight.message, again_in_s=TRUCE_S)
+    return result
+
+
+def _is_about_marks(path: str) -> bool:
+    return path.startswith(
+        ("/metadata/labels/kubecast.io~1", "/metadata/annotations/kubecast.io~1")
+    )

@@ -1,0 +1,126 @@
+"""Sums up, for each content, what became of its targets. No I/O."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from kubecast.model.objects import Target
+from kubecast.model.records.commands import CONTENT_PREFIX, content_key
+from kubecast.model.records.envelope import Change, Gone, Stored, Takeover
+from kubecast.model.records.status import Firing, Outcome, firing_key
+from kubecast.model.status import Failure, gravest
+from kubecast.planning.intent import Intent
+
+
+class Outcomes:
+    def __init__(self, intent: Intent) -> None:
+        self.incarnation = ""  # of the commands that the intent is from
+        self.firings: dict[Target, str] = {}
+        self._intent = intent
+        # Only for targets that have been looked at since their intent last changed.
+        self._results: dict[Target, Failure | None] = {}
+        self._writes: Counter[str] = Counter()
+        self._repairs: Counter[str] = Counter()
+        self._stale_contents: dict[str, None] = {}
+        self._stale_firings: dict[Target, None] = {}
+
+    def recall(self, published: Mapping[str, Stored]) -> None:
+        """Carry on from what a predecessor published."""
+        for key, (body, _) in published.items():
+            if isinstance(body, Firing):
+                self.firings[body.target] = body.firing
+            elif isinstance(body, Outcome):
+                content = key.removeprefix(CONTENT_PREFIX)
+                self._writes[content], self._repairs[content] = body.writes, body.repairs
+
+    def expire(self, content: str, targets: list[Target]) -> None:
+        self._stale_contents[content] = None
+        for target in targets:
+            self._results.pop(target, None)
+
+    def record(self, content: str, target: Target, failure: Failure | None) -> bool:
+        """Gives whether this is news."""
+        if target in self._results and self._results[target] == failure:
+            return False
+        self._results[target] = failure
+        self._stale_contents[content] = None
+        return True
+
+    def count_write(self, content: str, *, repair: bool) -> None:
+        self._writes[content] += 1
+        self._repairs[content] += repair
+        self._stale_contents[content] = None
+
+    def fire(self, target: Target, firing: str | None) -> None:
+        """None: the target is withdrawn, and a later placement is a new firing."""
+        if self.firings.get(target) != firing:
+            self._stale_firings[target] = None
+            if firing is None:
+                del self.firings[target]
+            else:
+                self.firings[target] = firing
+
+    def review(self, published: Mapping[str, Stored]) -> list[Change]:
+        """Have everything compared again, at the start of an epoch. Gives what is only debris."""
+        self._stale_firings.update(dict.fromkeys(self.firings))
+        for contents in self._intent.by_rule.values():
+            self._stale_contents.update(dict.fromkeys(contents))
+        debris = []
+        for key, (body, _) in published.items():
+            if key.startswith(CONTENT_PREFIX):
+                self._stale_contents[key.removeprefix(CONTENT_PREFIX)] = None
+            elif isinstance(body, Firing):
+                self._stale_firings[body.target] = None
+            elif not isinstance(body, Takeover):
+                debris.append(Change(key, Gone()))
+        return debris
+
+    def changes(self, published: Mapping[str, Stored]) -> list[Change]:
+        contents, self._stale_contents = self._stale_contents, {}
+        targets, self._stale_firings = self._stale_firings, {}
+        changes = [
+            Change(firing_key(t), Firing(t, self.firings[t]) if t in self.firings else Gone())
+            for t in targets
+        ]
+        for content in contents:
+            outcome, complete = self._outcome(content)
+            stored = published.get(content_key(content))
+            if outcome is None:
+                del self._writes[content], self._repairs[content]
+            elif not complete and stored and _answers_the_same(stored.body, outcome):
+                # A restart checks everything again. That is not news until it finds something.
+                continue
+            changes.append(Change(content_key(content), outcome or Gone()))
+        return changes
+
+    def _outcome(self, content: str) -> tuple[Outcome | None, bool]:
+        """And whether every one of its targets has been looked at."""
+        intent, results = self._intent, self._results
+        placed = intent.placed.get(content, {})
+        withdrawals = intent.withdrawals_of(content)
+        if not (placed or withdrawals):
+            return None, True
+        rule = intent.assignments[next(iter(placed)) if placed else withdrawals[0][0].target].rule
+        known = [results[target] for target in placed if target in results]
+        failures = [failure for failure in known if failure]
+        due = [(each.target, offset) for each, offset in withdrawals if not each.held]
+        pending = [offset for target, offset in due if results.get(target, True)]
+        outcome = Outcome(
+            rule,
+            self.incarnation,
+            intent.revision(content, rule),
+            placed=len(placed),
+            synced=len(known) - len(failures),
+            failed=sum(failure.reason.is_failure for failure in failures),
+            withdrawn_through=min(pending) - 1 if pending else max((o for _, o in due), default=-1),
+            writes=self._writes[content],
+            repairs=self._repairs[content],
+            failures=gravest([*failures, *filter(None, (results.get(t) for t, _ in due))]),
+        )
+        return outcome, len(known) == len(placed) and all(target in results for target, _ in due)
+
+
+def _answers_the_same(before: object, now: Outcome) -> bool:
+    return isinstance(before, Outcome) and (
+        (before.incarnation, before.revision, before.placed, before.writes)
+        == (now.incarnation, now.revision, now.placed, now.writes)
+    )

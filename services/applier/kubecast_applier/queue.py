@@ -1,0 +1,54 @@
+"""A merging work queue. It holds keys, so that a worker always acts on current intent."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+
+
+class WorkQueue(Generic[K]):
+    """A key is queued once, and never given to two workers at a time. Urgent keys go first."""
+
+    def __init__(self) -> None:
+        self._urgent: OrderedDict[K, None] = OrderedDict()
+        self._background: OrderedDict[K, None] = OrderedDict()
+        self._working: dict[K, bool | None] = {}  # if it was added meanwhile: whether as urgent
+        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._available = asyncio.Semaphore(0)
+
+    def add(self, key: K, *, urgent: bool) -> None:
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        if key in self._working:
+            self._working[key] = urgent or bool(self._working[key])
+        elif key in self._background:
+            if urgent:
+                del self._background[key]
+                self._urgent[key] = None
+        elif key not in self._urgent:
+            (self._urgent if urgent else self._background)[key] = None
+            self._available.release()
+
+    def add_later(self, key: K, delay_s: float) -> None:
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        self._timers[key] = asyncio.get_running_loop().call_later(
+            delay_s, lambda: self.add(key, urgent=False)
+        )
+
+    async def take(self) -> K:
+        """Call `done` with the key afterwards."""
+        await self._available.acquire()
+        key, _ = (self._urgent or self._background).popitem(last=False)
+        self._working[key] = None
+        return key
+
+    def done(self, key: K) -> None:
+        if (urgent := self._working.pop(key)) is not None:
+            self.add(key, urgent=urgent)
+
+    def close(self) -> None:
+        for timer in self._timers.values():
+            timer.cancel()

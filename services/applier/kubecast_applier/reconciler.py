@@ -1,0 +1,221 @@
+"""Holds the cluster's intent in memory and works through its targets. It needs no log to do so."""
+
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+import structlog
+
+from kubecast.kube.api import Api, ApiError
+from kubecast.kube.discovery import Discovery, Resource
+from kubecast.model.errors import Reason
+from kubecast.model.objects import Kind, Target
+from kubecast.model.records.commands import Assignment, Content, Placement, Policy, Withdrawal
+from kubecast.model.records.envelope import Stored
+from kubecast.model.rule import Mode
+from kubecast.model.status import Failure
+from kubecast.planning.intent import Intent
+from kubecast.tasks import Crew, Signal, run_together
+from kubecast_applier.converge import DONE, Converger, Job, Memory, Result
+from kubecast_applier.copies import Copies
+from kubecast_applier.outcomes import Outcomes
+from kubecast_applier.queue import WorkQueue
+from kubecast_applier.writing import refusal
+
+logger = structlog.get_logger()
+
+WORKERS = 32
+# A change to no more targets than this goes ahead of the large ones.
+_URGENT_UP_TO = 50
+_FIRST_RETRY_S, _FIRST_RETRY_OF_REFUSAL_S, _LONGEST_RETRY_S = 0.1, 1.0, 15.0
+# The object changed under us. That is no failure unless it keeps happening.
+_RACES_ALLOWED = 3
+
+
+class Reconciler:
+    def __init__(self, cluster: str, api: Api, before_write: Callable[[], None]) -> None:
+        self.intent = Intent()
+        self.outcomes = Outcomes(self.intent)
+        self.news = Signal()
+        self._cluster = cluster
+        self._api = api
+        self._discovery = Discovery(api)
+        self._converger = Converger(api, self._discovery, before_write)
+        self._queue: WorkQueue[Target] = WorkQueue()
+        self._copies: dict[Kind, Copies] = {}
+        self._watches: Crew[Kind] = Crew()
+        self._memories: dict[Target, Memory] = {}
+        self._attempts: dict[Target, int] = {}
+
+    async def run(self) -> NoReturn:
+        try:
+            await run_together(self._watches.run(), *(self._work() for _ in range(WORKERS)))
+        finally:
+            self._queue.close()
+
+    def take_in(self, changes: dict[str, Stored]) -> None:
+        """Take commands that together make a whole change."""
+        intent = self.intent
+        affected: dict[str, list[Target]] = {}  # by content
+        for key, stored in changes.items():
+            target, content, rule = intent.apply(key, stored)
+            if target:
+                if content:
+                    self.outcomes.expire(content, [target])
+                if now := intent.assignments.get(target):
+                    affected.setdefault(now.content, []).append(target)
+                else:
+                    self._let_go(target)
+            elif content:
+                affected.setdefault(content, []).extend(intent.placed.get(content, ()))
+            elif rule:
+                for each in intent.contents_of(rule):
+                    affected.setdefault(each, []).extend(intent.targets_of(each))
+        few = len(affected) <= _URGENT_UP_TO
+        for content, targets in affected.items():
+            self.outcomes.expire(content, targets)
+            self._enqueue(targets, urgent=few and len(targets) <= _URGENT_UP_TO)
+        self.news.set()
+
+    def stop_idle_watches(self) -> None:
+        needed = {Kind(each.api_version, t.kind) for t, each in self.intent.assignments.items()}
+        for kind in self._copies.keys() - needed:
+            del self._copies[kind]
+            self._watches.stop(kind)
+
+    def count_unclaimed(self) -> int:
+        """The copies, of the kinds that are watched, that no command speaks of."""
+        seen = (target for copies in self._copies.values() for target in copies.seen)
+        return sum(target not in self.intent.assignments for target in seen)
+
+    def _let_go(self, target: Target) -> None:
+        self._memories.pop(target, None)
+        self._attempts.pop(target, None)
+        for copies in self._copies.values():
+            copies.release(target)
+
+    def _enqueue(self, targets: Iterable[Target], *, urgent: bool) -> None:
+        for target in targets:
+            self._attempts.pop(target, None)
+            self._queue.add(target, urgent=urgent)
+
+    def _copies_of(self, kind: Kind) -> Copies:
+        if kind not in self._copies:
+            self._copies[kind] = Copies(
+                self._api,
+                self._discovery,
+                kind,
+                assigned=self.intent.assignments,
+                on_change=lambda target: self._queue.add(target, urgent=True),
+                on_state=self._check_all,
+            )
+            self._watches.start(kind, self._copies[kind].run())
+        return self._copies[kind]
+
+    def _check_all(self, kind: Kind) -> None:
+        targets = [
+            t for t in self.intent.assignments if (t.group, t.kind) == (kind.group, kind.kind)
+        ]
+        self._enqueue(targets, urgent=len(targets) <= _URGENT_UP_TO)
+
+    async def _work(self) -> NoReturn:
+        while True:
+            target = await self._queue.take()
+            try:
+                await self._reconcile(target)
+            finally:
+                self._queue.done(target)
+
+    def _orders(self, target: Target) -> tuple[Assignment, Policy, Content | None] | None:
+        """None where any part of the intent is missing: unknown means keep."""
+        assignment = self.intent.assignments.get(target)
+        if assignment is None or (policy := self.intent.policies.get(assignment.rule)) is None:
+            return None
+        placed = isinstance(assignment, Placement)
+        return assignment, policy, self.intent.contents.get(assignment.content) if placed else None
+
+    async def _reconcile(self, target: Target) -> None:
+        if (orders := self._orders(target)) is None:
+            return
+        assignment, policy, content = orders
+        try:
+            result = await self._carry_out(assignment, policy, content)
+            self._attempts.pop(target, None)
+        except ApiError as error:
+            result = self._recover(assignment, error, sensitive=not content or content.sensitive)
+        if result is None:
+            return
+        if result.wrote:
+            self.outcomes.count_write(assignment.content, repair=result.repair)
+            self.news.set()
+            event = "copy_repaired" if result.repair else "copy_changed"
+            logger.info(event, rule=policy.rule.name, target=str(target), action=result.wrote)
+        if result.again_in_s is not None:
+            self._queue.add_later(target, result.again_in_s)
+        now = self._orders(target)
+        if now and all(a is b for a, b in zip(orders, now, strict=True)):
+            self._record(assignment, result)
+
+    async def _carry_out(
+        self, assignment: Assignment, policy: Policy, content: Content | None
+    ) -> Result | None:
+        """None: it cannot be told yet, and whatever changes that will queue the target again."""
+        target = assignment.target
+        kind = Kind(assignment.api_version, target.kind)
+        memory = self._memories.get(target) or self._memories.setdefault(target, Memory())
+        if isinstance(assignment, Withdrawal):
+            if assignment.held:
+                return None
+            result = await self._converger.withdraw(
+                assignment, policy, self._copies.get(kind), memory
+            )
+            if result.reason is None:
+                self.outcomes.fire(target, None)
+            return result
+        assert isinstance(assignment, Placement)
+        once = policy.mode is Mode.ONCE
+        if once and self.outcomes.firings.get(target) == assignment.firing:
+            return DONE
+        copies = self._copies_of(kind)
+        if content is None or copies.resource is None:
+            return Result(*copies.problem) if copies.problem else None
+        job = Job(assignment, content, policy, copies, copies.resource, memory)
+        result = await self._converger.place(job)
+        if result.reason is None:
+            self.outcomes.fire(target, assignment.firing if once else None)
+        return result
+
+    def _recover(
+        self, assignment: Assignment, error: ApiError, *, sensitive: bool
+    ) -> Result | None:
+        target = assignment.target
+        kind = Kind(assignment.api_version, target.kind)
+        attempts = self._attempts[target] = self._attempts.get(target, 0) + 1
+        if (copies := self._copies.get(kind)) and error.status in (0, 404, 409):
+            # What was seen of it is out of date. A refused create then reads it afresh.
+            copies.forget(target)
+        if error.status in (404, 409) and attempts <= _RACES_ALLOWED:
+            self._queue.add_later(target, _FIRST_RETRY_S * (attempts - 1))
+            return None
+        resource = copies.resource if copies else None
+        guess = Resource(kind, f"{target.kind} objects", bool(target.namespace), False)
+        refused = refusal(error, resource or guess, sensitive=sensitive)
+        first_s = _FIRST_RETRY_S if refused.transient else _FIRST_RETRY_OF_REFUSAL_S
+        delay_s = min(first_s * 2.0 ** min(attempts - 1, 10), _LONGEST_RETRY_S)
+        return Result(refused.reason, refused.message, again_in_s=delay_s)
+
+    def _record(self, assignment: Assignment, result: Result) -> None:
+        target = assignment.target
+        failure = result.reason and Failure(
+            result.reason, result.message, self._cluster, str(target)
+        )
+        if not self.outcomes.record(assignment.content, target, failure or None):
+            return
+        self.news.set()
+        if result.reason and result.reason is not Reason.PROGRESSING:
+            logger.warning(
+                "copy_failed",
+                rule=assignment.rule.name,
+                target=str(target),
+                reason=result.reason.value,
+                cause=result.message,
+            )

@@ -1,0 +1,119 @@
+"""The applier's life: catch up on commands, carry them out, and say what became of them."""
+
+import asyncio
+from typing import NoReturn
+
+import structlog
+
+from kubecast.kube.lease import Lease
+from kubecast.log.feed import Feed
+from kubecast.log.interface import LogError
+from kubecast.log.writer import Writer
+from kubecast.model.records.envelope import Change
+from kubecast.model.records.heartbeats import Heartbeat, heartbeat_key
+from kubecast.runtime.heartbeats import Heartbeats
+from kubecast.runtime.member import Member
+from kubecast.tasks import Backoff, Signal, first_of, keep_trying, run_together
+from kubecast_applier.reconciler import Reconciler
+from kubecast_applier.statuses import Statuses
+
+logger = structlog.get_logger()
+
+_REPORT_EVERY_S = 0.1
+_TIDY_EVERY_S = 60.0
+
+
+class Applier:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+
+    async def run(self) -> NoReturn:
+        await self._member.serve("applier", self._term)
+
+    async def _term(self, lease: Lease) -> None:
+        member = self._member
+        with (
+            member.feeds.open("commands", member.cluster) as commands,
+            member.feeds.open("status", member.cluster) as status,
+            member.feeds.open("control", member.cluster) as control,
+        ):
+            # Only now, with the Lease: a predecessor cannot have acted on anything newer.
+            await self._catch_up([commands, status, control])
+            term = _Term(member, lease, commands, status)
+            logger.info("applying")
+            await run_together(term.run(), Statuses(member, control, lease.check).run())
+
+    async def _catch_up(self, feeds: list[Feed]) -> None:
+        backoff = Backoff()
+        while True:
+            try:
+                return await self._member.feeds.catch_up(feeds)
+            except LogError as error:
+                await backoff.wait("log_unreachable", error)
+
+
+class _Term:
+    """Once it has begun, drift is repaired whether or not the log can be reached."""
+
+    def __init__(self, member: Member, lease: Lease, commands: Feed, status: Feed) -> None:
+        self._member = member
+        self._commands = commands
+        self._status = status
+        self._reconciler = Reconciler(member.cluster, member.api, lease.check)
+        self._reconciler.outcomes.recall(status.scope().values)
+        self._heartbeats = Heartbeats(member.feeds)
+        self._has_intent = asyncio.Event()
+        self._position = 0
+        self._unclaimed = 0
+
+    async def run(self) -> NoReturn:
+        await run_together(
+            self._reconciler.run(),
+            self._follow_commands(),
+            keep_trying("reporting_stopped", self._report),
+            self._tidy(),
+        )
+
+    async def _follow_commands(self) -> NoReturn:
+        commands, wake = self._commands, Signal()
+        cursor = commands.subscribe(wake.set)
+        try:
+            while True:
+                # A backlog is skipped to its end, so that only current intent is carried out.
+                if commands.current:
+                    self._reconciler.outcomes.incarnation = commands.incarnation
+                    self._reconciler.take_in(cursor.take())
+                    self._position = commands.position
+                    self._has_intent.set()
+                await wake.wait()
+        finally:
+            commands.unsubscribe(cursor)
+
+    async def _report(self) -> None:
+        member, reconciler = self._member, self._reconciler
+        async with Writer.take_over(
+            member.feeds, self._status, identity=member.identity, on_trouble=reconciler.news.set
+        ) as writer:
+
+            async def publish() -> None:
+                await self._has_intent.wait()
+                await writer.publish(reconciler.outcomes.review(writer.values))
+                while True:
+                    await writer.publish(reconciler.outcomes.changes(writer.values))
+                    await reconciler.news.wait()
+                    await asyncio.sleep(_REPORT_EVERY_S)
+
+            await first_of(publish(), self._heartbeats.keep_sending(self._beats))
+
+    def _beats(self) -> list[tuple[str, Change]]:
+        cluster = self._member.cluster
+        beat = Heartbeat(self._member.identity, position=self._position, unclaimed=self._unclaimed)
+        return [(cluster, Change(heartbeat_key("applier", cluster), beat))]
+
+    async def _tidy(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_TIDY_EVERY_S)
+            before, self._unclaimed = self._unclaimed, self._reconciler.count_unclaimed()
+            if self._unclaimed > before:
+                logger.warning("copies_unclaimed", copies=self._unclaimed, see="kubecast prune")
+            self._reconciler.stop_idle_watches()

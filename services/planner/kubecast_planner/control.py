@@ -1,0 +1,87 @@
+"""Everything that one target cluster's plan says on the control topics."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+from kubecast.log.feeds import Feeds
+from kubecast.model.objects import Model, Origin
+from kubecast.model.records.control import RuleShare, request_key, share_key
+from kubecast.planning.cluster_plan import ClusterPlan
+from kubecast.planning.fleet import UNKNOWN
+from kubecast.planning.shares import share_of
+from kubecast.tasks import Crew
+from kubecast_planner.outposts import Outpost
+
+
+class Control:
+    def __init__(
+        self, feeds: Feeds, plan: ClusterPlan, identity: str, on_vacated: Callable[[], None]
+    ) -> None:
+        self._feeds = feeds
+        self._plan = plan
+        self._identity = identity
+        self._on_vacated = on_vacated
+        self._crew: Crew[str] = Crew()
+        self._outposts: dict[str, Outpost | None] = {}  # None until its task has started
+        self._requests: defaultdict[str, dict[str, Model]] = defaultdict(dict)
+        self._shares: dict[Origin, RuleShare] = {}
+        self._homes = (plan.fleet.hub, plan.cluster)
+        self._has_shares = False
+
+    async def run(self) -> None:
+        await self._crew.run()
+
+    def update_requests(self) -> None:
+        self._requests.clear()
+        for route in self._plan.claims.routes.values():
+            for cluster, requests in route.requests.items():
+                for request_id, request in requests.items():
+                    self._requests[cluster][request_key(self._plan.cluster, request_id)] = request
+
+    def update_shares(self) -> None:
+        plan = self._plan
+        news, plan.news = plan.news, {}
+        for rule in news:
+            self._shares.pop(rule, None)
+            if (route := plan.claims.routes.get(rule)) and (share := share_of(plan, route)):
+                self._shares[rule] = share
+        self._has_shares = True
+
+    def reach(self, before: Iterable[str]) -> tuple[str, ...]:
+        """The other clusters where this one has keys, or is about to."""
+        left = (c for c in before if not ((outpost := self._outposts.get(c)) and outpost.vacated))
+        return tuple(sorted({*left, *self._requests} - {*self._homes}))
+
+    def send(self, reach: tuple[str, ...]) -> None:
+        """Have the control topics follow. `reach` must be on record, for a successor to tidy."""
+        clusters = dict.fromkeys((*self._homes, *reach))
+        for cluster in [cluster for cluster in self._outposts if cluster not in clusters]:
+            del self._outposts[cluster]
+            self._crew.stop(cluster)
+        for cluster in clusters:
+            if cluster not in self._outposts:
+                self._outposts[cluster] = None
+                self._crew.start(cluster, self._run_outpost(cluster))
+            elif outpost := self._outposts[cluster]:
+                outpost.want(self._records_for(cluster))
+
+    async def _run_outpost(self, cluster: str) -> NoReturn:
+        with self._feeds.open("control", cluster) as feed:
+            outpost = Outpost(self._feeds, feed, self._plan.cluster, self._identity, self._spare)
+            self._outposts[cluster] = outpost
+            outpost.want(self._records_for(cluster))
+            await outpost.run(self._on_vacated)
+
+    def _records_for(self, cluster: str) -> dict[str, Model]:
+        shares = (share for rule, share in self._shares.items() if rule.cluster == cluster)
+        return {
+            **self._requests.get(cluster, {}),
+            **{share_key(self._plan.cluster, share.rule): share for share in shares},
+        }
+
+    def _spare(self, body: Model) -> bool:
+        """A share stays until there is one to replace it, or its rule is known to need none."""
+        if not isinstance(body, RuleShare):
+            return False
+        return not self._has_shares or self._plan.fleet.rule(body.rule) is UNKNOWN

@@ -1,0 +1,88 @@
+"""One target cluster's keys in one control topic: its requests there, and its status shares."""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from kubecast.log.feed import Feed
+from kubecast.log.feeds import Feeds
+from kubecast.log.writer import Writer
+from kubecast.model.objects import Model, same
+from kubecast.model.records.envelope import Change, Gone, Takeover
+from kubecast.tasks import Signal, keep_trying
+
+
+class Outpost:
+    """It writes apart from the commands, so that one cluster's control topic stalls no copy.
+
+    It takes over only when something must change. Most clusters that move between planners thus
+    cost no record here.
+    """
+
+    def __init__(
+        self, feeds: Feeds, feed: Feed, scope: str, identity: str, spare: Callable[[Model], bool]
+    ) -> None:
+        self._feeds = feeds
+        self._feed = feed
+        self._scope = scope
+        self._identity = identity
+        self._spare = spare  # a record that is not wanted and must stay all the same
+        self._wanted: dict[str, Model] | None = None
+        self._wake = Signal()
+        self._caught_up = False
+
+    def want(self, records: dict[str, Model]) -> None:
+        if records != self._wanted:
+            self._wanted = records
+            self._wake.set()
+
+    @property
+    def vacated(self) -> bool:
+        return self._caught_up and self._wanted == {} and not self._difference()
+
+    async def run(self, on_vacated: Callable[[], None]) -> NoReturn:
+        scope = self._feed.scope(self._scope)
+        cursor = self._feed.subscribe(self._wake.set, self._scope)
+
+        async def rest() -> None:
+            if self.vacated:
+                on_vacated()
+            await self._wake.wait()
+            cursor.take()
+
+        async def write() -> None:
+            await self._feeds.catch_up([self._feed])
+            self._caught_up = True
+            while not (self._feed.loaded and (self._difference() or scope.tainted)):
+                await rest()
+            async with Writer.take_over(
+                self._feeds,
+                self._feed,
+                identity=self._identity,
+                scope=self._scope,
+                on_trouble=self._wake.set,
+            ) as writer:
+                while True:
+                    await writer.publish(self._difference())
+                    await rest()
+
+        try:
+            await keep_trying("control_not_written", write, first_s=1.0)
+        finally:
+            self._feed.unsubscribe(cursor, self._scope)
+
+    def _difference(self) -> list[Change]:
+        if self._wanted is None:
+            return []
+        values = self._feed.scope(self._scope).values
+        changed = [
+            Change(key, body)
+            for key, body in self._wanted.items()
+            if key not in values or not same(values[key].body, body)
+        ]
+        unwanted = [
+            Change(key, Gone())
+            for key, (body, _) in values.items()
+            if key not in self._wanted and not isinstance(body, Takeover) and not self._spare(body)
+        ]
+        # New requests first: what the old and the new both select then stays published.
+        return changed + unwanted

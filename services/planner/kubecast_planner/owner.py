@@ -1,0 +1,159 @@
+"""Serves one target cluster for one epoch: reads what bears on it, and writes its commands.
+
+Nothing is planned until every topic that the plan needs has been read to the end that it had after
+the takeover. So a new owner never knows less than the old one did.
+"""
+
+import asyncio
+from collections import Counter
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import NoReturn
+
+import structlog
+
+from kubecast.log.feed import Cursor, Feed
+from kubecast.log.feeds import Feeds
+from kubecast.log.writer import Writer
+from kubecast.model.objects import Origin
+from kubecast.model.records.commands import CONTENT_PREFIX, REACH_KEY, Reach, Withdrawal
+from kubecast.model.records.control import OPERATOR, Approval
+from kubecast.model.records.envelope import Change
+from kubecast.model.records.status import Outcome
+from kubecast.planning.cluster_plan import ClusterPlan
+from kubecast.planning.fleet import Fleet
+from kubecast.tasks import Signal, all_of, first_of
+from kubecast_planner.control import Control
+from kubecast_planner.views import Views
+
+logger = structlog.get_logger()
+
+_SHARES_EVERY_S = 0.1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Desk:
+    """What all the owners in one planner share."""
+
+    identity: str
+    feeds: Feeds
+    fleet: Fleet
+    views: Views
+
+
+class Owner:
+    def __init__(self, desk: Desk, cluster: str, commands: Feed) -> None:
+        self.plan = ClusterPlan(cluster, desk.fleet)
+        self.commands = commands
+        self.planning = False
+        self._desk = desk
+        self._wake = Signal()
+        self._control = Control(desk.feeds, self.plan, desk.identity, self._wake.set)
+        self._reading: dict[str, tuple[Feed, AsyncExitStack]] = {}
+        self._shared_s = -_SHARES_EVERY_S
+
+    def settings_changed(self) -> None:
+        self._events_changed([], True)
+
+    async def serve(self) -> None:
+        feeds, cluster = self._desk.feeds, self.plan.cluster
+        async with AsyncExitStack() as stack:
+            status = stack.enter_context(feeds.open("status", cluster))
+            control = stack.enter_context(feeds.open("control", cluster))
+            takeover = Writer.take_over(
+                feeds, self.commands, identity=self._desk.identity, on_trouble=self._wake.set
+            )
+            writer = await stack.enter_async_context(takeover)
+            await feeds.catch_up([status, control])
+            cursors = []
+            for feed, scope in ((self.commands, None), (status, None), (control, OPERATOR)):
+                cursors.append(feed.subscribe(self._wake.set, scope))
+                stack.callback(feed.unsubscribe, cursors[-1], scope)
+            stack.push_async_callback(self._read_only, set())
+            await self._read_only({self._desk.fleet.hub, cluster})
+            logger.info("cluster_taken")
+            self.planning = True
+            await first_of(self._keep_planning(writer, *cursors), self._control.run())
+
+    async def _keep_planning(
+        self, writer: Writer, commands: Cursor, outcomes: Cursor, approvals: Cursor
+    ) -> NoReturn:
+        while True:
+            while not await self._ready():
+                await self._wake.wait()
+            self._take_in(commands, outcomes, approvals)
+            changes = self.plan.step()
+            # Only a plan that has nothing left to write is in step with its own commands.
+            due_in_s = None if changes else self._share_if_due()
+            before = self.commands.get(REACH_KEY, Reach) or Reach()
+            reach = Reach(self._control.reach(before.clusters))
+            _report(changes)
+            await writer.publish(
+                [*changes, Change(REACH_KEY, reach)] if reach != before else changes
+            )
+            # Each command comes back, and wakes this loop for the next step.
+            self._control.send(reach.clusters)
+            await self._wake.wait(due_in_s)
+
+    async def _ready(self) -> bool:
+        """Whether every cluster that the rules lead to has been read."""
+        claims = self.plan.claims
+        while all(feed.loaded for feed, _ in self._reading.values()):
+            if not claims.update_routes():
+                return True
+            self._control.update_requests()
+            sources = (cluster for route in claims.routes.values() for cluster in route.links)
+            await self._read_only({self._desk.fleet.hub, self.plan.cluster, *sources})
+        return False
+
+    async def _read_only(self, clusters: set[str]) -> None:
+        for cluster in self._reading.keys() - clusters:
+            await self._reading.pop(cluster)[1].aclose()
+        if added := sorted(clusters - self._reading.keys()):
+            await all_of(*map(self._read, added))
+            self.plan.settings_changed()
+
+    async def _read(self, cluster: str) -> None:
+        stack = AsyncExitStack()
+        feed = await stack.enter_async_context(self._desk.views.read(cluster, self._events_changed))
+        self._reading[cluster] = (feed, stack)
+
+    def _events_changed(self, objects: list[Origin], settings: bool) -> None:
+        for origin in objects:
+            self.plan.claims.object_changed(origin)
+        if settings:
+            self.plan.settings_changed()
+        self._wake.set()
+
+    def _take_in(self, commands: Cursor, outcomes: Cursor, approvals: Cursor) -> None:
+        incarnation = self.commands.incarnation
+        for key, stored in commands.take().items():
+            self.plan.command_changed(key, stored)
+        for key, (body, _) in outcomes.take().items():
+            if key.startswith(CONTENT_PREFIX):
+                known = (
+                    body if isinstance(body, Outcome) and body.incarnation == incarnation else None
+                )
+                self.plan.outcome_changed(key.removeprefix(CONTENT_PREFIX), known)
+        for body, _ in approvals.take().values():
+            if isinstance(body, Approval) and body.incarnation == incarnation:
+                self.plan.approve(body.id, body.through)
+
+    def _share_if_due(self) -> float | None:
+        """Counting a rule's copies costs as much as it has, so it is paced. Gives the time left."""
+        now_s = asyncio.get_running_loop().time()
+        if (left_s := self._shared_s + _SHARES_EVERY_S - now_s) > 0.001:
+            return left_s if self.plan.news else None
+        self._control.update_shares()
+        self._shared_s = now_s
+        return None
+
+
+def _report(changes: list[Change]) -> None:
+    counts = Counter(
+        (str(body.rule), body.cause.value, "Held" if body.held else body.action.value)
+        for _, body, _, _ in changes
+        if isinstance(body, Withdrawal)
+    )
+    for (rule, cause, action), count in counts.items():
+        logger.info("copies_withdrawn", rule=rule, cause=cause, action=action, copies=count)

@@ -1,0 +1,220 @@
+"""Keeps one kind's records in step with the API server, for all the requests that name it.
+
+There is one watch for the kind, so that its changes have one order. A new request lists only the
+regions that it needs, while that watch goes on.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from kubecast.kube.api import Api, ApiError
+from kubecast.kube.discovery import Discovery, Resource
+from kubecast.kube.watching import follow, lasting_problem, pages, served
+from kubecast.log.writer import Writer
+from kubecast.model.objects import Object, name_of, namespace_of, version_of
+from kubecast.model.records.envelope import Gone
+from kubecast.model.requests import WatchRequest
+from kubecast.tasks import Backoff, Signal, first_of
+from kubecast_watcher.ledger import WENT_WITH_DEFINITION, Ledger, Place
+from kubecast_watcher.regions import Region, fewest, regions_of
+from kubecast_watcher.trust import DistrustError, cluster_id, definition_of
+
+_MAX_QUEUED_EVENTS = 500
+# Listed only for its version, when no request needs any object.
+_NOWHERE = Region(name="-")
+
+Labels = dict[str, str] | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Post:
+    """What all the kinds of one cluster share."""
+
+    cluster: str
+    cluster_id: str
+    api: Api
+    discovery: Discovery
+    writer: Writer
+    approved: Callable[[Ledger, int], bool]  # whether a loss at this offset may be believed
+
+
+class KindWatch:
+    def __init__(self, post: Post, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.attempted = asyncio.Event()  # it has been listed, or cannot be
+        self._post = post
+        self._wanted: dict[str, WatchRequest] = {}
+        self._wake = Signal()
+        self._unlisted: list[Region] = []
+        self._unmarked: dict[str, None] = {}
+        self._deselected: set[str] = set()
+        # Regions that were listed ahead of the watch. Events up to these versions are old news.
+        self._listed: list[tuple[Region, int]] = []
+        self._refused = False
+        self._backoff = Backoff(most_s=2.0)
+
+    def want(self, requests: dict[str, WatchRequest]) -> None:
+        if requests.keys() != self._wanted.keys():
+            self._wanted = requests
+            self._wake.set()
+
+    def relabelled(self, namespace: str, before: Labels, now: Labels) -> None:
+        for request in self.ledger.requests.values():
+            if request.reads_namespace_labels:
+                was, is_now = (request.selects_namespace(namespace, each) for each in (before, now))
+                if is_now and not was and now is not None:
+                    self._unlisted.append(Region(namespace))
+                elif was and not is_now:
+                    self._deselected.add(namespace)
+                self._wake.set()
+
+    def approvals_changed(self) -> None:
+        lost = [p for p in self.ledger.places if self.ledger.body(p) == WENT_WITH_DEFINITION]
+        self._unlisted += [Region(*place) for place in lost if not self._stays_unseen(place)]
+        self._wake.set()
+
+    async def run(self) -> None:
+        """Returns when nothing of this kind is wanted or published any more."""
+        kind = self.ledger.kind
+        while True:
+            self.ledger.serve(self._wanted)
+            await self._publish()
+            if not self.ledger.requests and not self._wanted:
+                return
+            try:
+                await self._watch(await served(self._post.discovery, kind))
+            except ApiError as error:
+                self._post.discovery.forget(kind)
+                if problem := lasting_problem(error, kind):
+                    self._refused = error.status != 404
+                    self.ledger.mark(self.ledger.requests, problem=problem)
+                    await self._publish()
+                    self.attempted.set()
+                await self._backoff.wait("watch_failed", error, kind=kind.kind)
+
+    async def _watch(self, resource: Resource) -> None:
+        if self._refused:
+            # With leave to list and none to watch, the marks would be set and retracted for ever.
+            probe = self._post.api.watch(resource.path(), _NOWHERE.params, timeout_s=1)
+            async with aclosing(probe):
+                await anext(probe, None)
+            self._refused = False
+        self._listed.clear()
+        self._need(list(self.ledger.requests.values()), resource)
+        self._unlisted = self._unlisted or [_NOWHERE]
+        await self._list(resource, whole=True)
+        self.attempted.set()
+        self._backoff.succeed()
+        events: asyncio.Queue[tuple[str, Object] | None] = asyncio.Queue(_MAX_QUEUED_EVENTS)
+        failures: list[ApiError] = []
+
+        async def on_event(change: str, obj: Object) -> None:
+            await events.put((change, obj))
+            self._wake.set()
+
+        async def read() -> None:
+            # The publisher ends the session, so that it is never cancelled in the midst of a write.
+            try:
+                await follow(self._post.api, resource, version, on_event)
+            except ApiError as error:
+                failures.append(error)
+            await events.put(None)
+            self._wake.set()
+            await asyncio.Event().wait()
+
+        version = min(version for _, version in self._listed)
+        await first_of(read(), self._keep_publishing(resource, events))
+        if failures:
+            raise failures[0]
+
+    async def _keep_publishing(
+        self, resource: Resource, events: asyncio.Queue[tuple[str, Object] | None]
+    ) -> None:
+        while self.ledger.requests:
+            if self._wanted is not self.ledger.requests:
+                self._need(self.ledger.serve(self._wanted), resource)
+            if self._deselected:
+                self.ledger.drop_unselected(self._deselected.__contains__, Gone("Unmatched"))
+                self._deselected = set()
+            batch = [events.get_nowait() for _ in range(events.qsize())]
+            await self._take_events(resource, [event for event in batch if event])
+            await self._publish()
+            if None in batch:
+                return
+            if self._unlisted or self._unmarked:
+                await self._list(resource)
+            if self.ledger.requests:
+                await self._wake.wait()
+
+    def _need(self, requests: list[WatchRequest], resource: Resource) -> None:
+        for request in requests:
+            self._unmarked[request.id] = None
+            self._unlisted += regions_of(request, namespaced=resource.namespaced)
+
+    async def _take_events(self, resource: Resource, events: list[tuple[str, Object]]) -> None:
+        news = [(change, obj) for change, obj in events if not self._already_listed(obj)]
+        if events:
+            position = version_of(events[-1][1])
+            self._listed = [entry for entry in self._listed if entry[1] > position]
+        with_definition = False
+        if any(change == "DELETED" and self.ledger.wants(obj) for change, obj in news):
+            uid, ending = await definition_of(self._post.api, resource)
+            with_definition = ending or uid != self.ledger.definition_uid
+        for change, obj in news:
+            if change == "DELETED":
+                place = (namespace_of(obj), name_of(obj))
+                self.ledger.lose(place, obj, with_definition=with_definition)
+            else:
+                self.ledger.see(obj)
+
+    def _already_listed(self, obj: Object) -> bool:
+        return any(
+            version_of(obj) <= version and region.covers(namespace_of(obj), name_of(obj))
+            for region, version in self._listed
+        )
+
+    async def _list(self, resource: Resource, *, whole: bool = False) -> None:
+        """A list is believed only when all of it is read, and its cluster and CRD are checked."""
+        post, ledger = self._post, self.ledger
+        regions, self._unlisted = fewest(self._unlisted), []
+        found: dict[Place, Object] = {}
+        versions = []
+        for region in regions:
+            # Where regions overlap, the later list is right, also about what is not there.
+            found = {place: obj for place, obj in found.items() if not region.covers(*place)}
+            version = 0
+            async for page in pages(post.api, resource, region.namespace, region.params):
+                wanted = filter(ledger.wants, page.items)
+                found.update({(namespace_of(obj), name_of(obj)): obj for obj in wanted})
+                version = page.version
+            versions.append((region, version))
+        uid, ending = await definition_of(post.api, resource)
+        if await cluster_id(post.api) != post.cluster_id:
+            raise DistrustError(post.cluster, "Replaced")
+        newest = ledger.newest_version()
+        if any(v < newest for _, v in versions) or any(map(ledger.goes_back, found.values())):
+            raise DistrustError(post.cluster, "Restored")
+        redefined = ending or (bool(ledger.definition_uid) and uid != ledger.definition_uid)
+        for obj in found.values():
+            ledger.see(obj)
+        for place in list(ledger.places):
+            if place not in found and any(region.covers(*place) for region in regions):
+                unseen = ledger.body(place) == WENT_WITH_DEFINITION
+                doubt = self._stays_unseen(place) if unseen else redefined
+                ledger.lose(place, None, with_definition=doubt)
+        if whole:
+            ledger.definition_uid = uid
+        self._listed += versions
+        unmarked, self._unmarked = self._unmarked, {}
+        ledger.mark(filter(ledger.requests.__contains__, unmarked), namespaced=resource.namespaced)
+        await self._publish()
+
+    def _stays_unseen(self, place: Place) -> bool:
+        stored = self.ledger.stored(place)
+        return stored is None or not self._post.approved(self.ledger, stored.offset)
+
+    async def _publish(self) -> None:
+        if changes := self.ledger.take():
+            await self._post.writer.publish(changes)

@@ -1,0 +1,157 @@
+"""What is published of one kind, and the records that bring it up to date. No I/O.
+
+Invariant: while a request's mark is synced, every object that it selects is published. So marks are
+retracted before their objects go, and set only after their objects are there.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeAlias
+
+from kubecast.model.errors import Reason
+from kubecast.model.marks import is_copy
+from kubecast.model.objects import (
+    NAMESPACE,
+    Kind,
+    Model,
+    Object,
+    labels_of,
+    name_of,
+    namespace_of,
+    version_of,
+)
+from kubecast.model.records.envelope import Change, Gone, Stored
+from kubecast.model.records.events import Mark, Observed, Unseen, mark_key, object_key
+from kubecast.model.requests import WatchRequest
+from kubecast.model.rule import REPLICATION_RULE
+from kubecast_watcher.sightings import is_news, sighting_of
+
+Place: TypeAlias = tuple[str, str]  # a namespace and a name
+WENT_WITH_DEFINITION = Unseen("DefinitionDeleted")
+
+
+class Ledger:
+    def __init__(self, kind: Kind, published: Mapping[str, Stored]) -> None:
+        self.kind = kind
+        self.requests: dict[str, WatchRequest] = {}
+        self.places: dict[Place, None] = {}
+        self.marked: dict[str, None] = {}  # the ids of requests with a mark, synced or not
+        self.definition_uid = ""
+        self._published = published
+        # Records that are drawn up and not yet written. They count as published from then on.
+        self._outbox: list[Change] = []
+        self._drawn: dict[str, Model] = {}
+
+    def take(self) -> list[Change]:
+        changes, self._outbox, self._drawn = self._outbox, [], {}
+        return changes
+
+    def stored(self, place: Place) -> Stored | None:
+        return self._published.get(object_key(self.kind, *place))
+
+    def body(self, place: Place) -> Model | None:
+        key = object_key(self.kind, *place)
+        stored = self._published.get(key)
+        body = self._drawn.get(key, stored.body if stored else None)
+        return None if isinstance(body, Gone) else body
+
+    def newest_version(self) -> int:
+        bodies = map(self.body, self.places)
+        return max((version_of(b.object) for b in bodies if isinstance(b, Observed)), default=0)
+
+    def goes_back(self, obj: Object) -> bool:
+        before = self.body((namespace_of(obj), name_of(obj)))
+        return isinstance(before, Observed) and version_of(obj) < version_of(before.object)
+
+    def serve(self, requests: dict[str, WatchRequest]) -> list[WatchRequest]:
+        """Serve these requests and no others. Gives the new ones."""
+        added = [request for id_, request in requests.items() if id_ not in self.requests]
+        ended = [id_ for id_ in {**self.marked, **self.requests} if id_ not in requests]
+        first = not self.requests
+        self.requests = requests
+        for request_id in ended:
+            self.marked.pop(request_id, None)
+            self._put(mark_key(request_id), Gone())
+        if ended or first:
+            self.drop_unselected(lambda _: True, Gone("Unwatched"))
+        return added
+
+    def drop_unselected(self, within: Callable[[str], bool], gone: Gone) -> None:
+        """Unpublish, in some namespaces, what no request selects any more."""
+        for place in [place for place in self.places if within(place[0])]:
+            body = self.body(place)
+            if isinstance(body, Observed):
+                wanted = self._selected(body.object, copy=body.copy)
+            else:
+                wanted = any(request.admits(*place) for request in self.requests.values())
+            if not wanted:
+                self._set(place, gone)
+
+    def wants(self, obj: Object) -> bool:
+        """Whether this object is, or is to be, published."""
+        place = (namespace_of(obj), name_of(obj))
+        return place in self.places or self._selected(obj, copy=is_copy(obj))
+
+    def see(self, obj: Object) -> None:
+        place = (namespace_of(obj), name_of(obj))
+        if self._selected(obj, copy=is_copy(obj)):
+            if is_news(sighting := sighting_of(obj), self.body(place)):
+                self._set(place, sighting)
+        elif place in self.places:
+            self._set(place, Gone("Unmatched"))
+
+    def lose(self, place: Place, last: Object | None, *, with_definition: bool) -> None:
+        """An object is not there. If it went with its CRD, nobody chose to delete it."""
+        if place not in self.places:
+            return
+        if with_definition:
+            self._set(place, WENT_WITH_DEFINITION)
+            return
+        final = sighting_of(last) if last else self.body(place)
+        if self.kind == REPLICATION_RULE and isinstance(final, Observed):
+            self._set(place, Gone("Deleted", final.object))
+        else:
+            self._set(place, Gone("Deleted"))
+
+    def mark(
+        self,
+        request_ids: Iterable[str],
+        *,
+        namespaced: bool = True,
+        problem: tuple[Reason, str] | None = None,
+    ) -> None:
+        reason, message = problem or (None, "")
+        for request_id in request_ids:
+            self.marked[request_id] = None
+            mark = Mark(self.requests[request_id], reason, message, namespaced, self.definition_uid)
+            self._put(mark_key(request_id), mark)
+
+    def _selected(self, obj: Object, *, copy: bool) -> bool:
+        namespace, name = namespace_of(obj), name_of(obj)
+        for request in self.requests.values():
+            if not request.admits(namespace, name):
+                continue
+            labels: Mapping[str, str] | None = {}
+            if request.reads_namespace_labels:
+                labels = labels_of(obj) if self.kind == NAMESPACE else self._labels_of(namespace)
+            if request.selects(obj, copy=copy, namespace_labels=labels):
+                return True
+        return False
+
+    def _labels_of(self, namespace: str) -> dict[str, str] | None:
+        return labels_in(self._published.get(object_key(NAMESPACE, "", namespace)))
+
+    def _set(self, place: Place, body: Model) -> None:
+        if isinstance(body, Gone):
+            del self.places[place]
+        else:
+            self.places[place] = None
+        self._put(object_key(self.kind, *place), body)
+
+    def _put(self, key: str, body: Model) -> None:
+        self._drawn[key] = body
+        self._outbox.append(Change(key, body))
+
+
+def labels_in(stored: Stored | None) -> dict[str, str] | None:
+    """A published namespace's labels, if they are known."""
+    return labels_of(stored.body.object) if stored and isinstance(stored.body, Observed) else None

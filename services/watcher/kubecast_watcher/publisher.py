@@ -1,0 +1,145 @@
+"""One epoch of publishing: a watch for each kind that is asked for, and the cluster's facts."""
+
+import asyncio
+from collections import defaultdict
+from typing import NoReturn
+
+from kubecast.kube.api import ApiError
+from kubecast.kube.discovery import Discovery
+from kubecast.kube.watching import Mirror
+from kubecast.log.feed import Cursor, Feed
+from kubecast.log.writer import Writer
+from kubecast.model.objects import NAMESPACE, Kind
+from kubecast.model.records.control import Approval
+from kubecast.model.records.envelope import Change, Gone, Unreadable
+from kubecast.model.records.events import (
+    FACTS_KEY,
+    Facts,
+    Mark,
+    definition_hold,
+    mark_key,
+    origin_in,
+)
+from kubecast.model.requests import STANDING_REQUESTS, WatchRequest
+from kubecast.runtime.member import Member
+from kubecast.tasks import Backoff, Crew, Signal, run_together
+from kubecast_watcher.facts import NODE, facts_of, node_summary
+from kubecast_watcher.kinds import KindWatch, Post
+from kubecast_watcher.ledger import Ledger, labels_in
+
+_READ_VERSION_EVERY_S = 300.0
+
+
+class Publisher:
+    def __init__(
+        self, member: Member, cluster_id: str, writer: Writer, control: Feed, wake: Signal
+    ) -> None:
+        self._post = Post(
+            cluster=member.cluster,
+            cluster_id=cluster_id,
+            api=member.api,
+            discovery=Discovery(member.api),
+            writer=writer,
+            approved=self._approved,
+        )
+        self._writer = writer
+        self._control = control
+        self._wake = wake
+        self._watches: dict[Kind, KindWatch] = {}
+        self._crew: Crew[Kind] = Crew()
+        self._namespace_labels: dict[str, dict[str, str] | None] = {}
+        self._approvals: list[Approval] = []
+
+    async def run(self) -> NoReturn:
+        await self._read_back()
+        await run_together(self._serve_requests(), self._publish_facts(), self._crew.run())
+
+    async def _read_back(self) -> None:
+        """Take stock of what is published, so that only the difference is published again."""
+        debris = []
+        for key, stored in self._writer.values.items():
+            if origin := origin_in(self._post.cluster, key):
+                self._watch(origin.type).ledger.places[origin.namespace, origin.name] = None
+            elif isinstance(mark := stored.body, Mark) and key == mark_key(mark.request.id):
+                ledger = self._watch(mark.request.type).ledger
+                ledger.marked[mark.request.id] = None
+                ledger.definition_uid = mark.definition_uid
+            elif isinstance(stored.body, Mark | Unreadable):
+                debris.append(Change(key, Gone()))
+        await self._writer.publish(debris)
+
+    async def _serve_requests(self) -> None:
+        events = self._writer.feed
+        requests = self._control.subscribe(self._wake.set)
+        published = events.subscribe(self._wake.set)
+        try:
+            self._assign_requests()
+            while True:
+                await self._writer.publish()
+                if self._control.loaded and requests.take():
+                    self._assign_requests()
+                self._pass_on_labels(published)
+                await self._wake.wait()
+        finally:
+            self._control.unsubscribe(requests)
+            events.unsubscribe(published)
+
+    def _assign_requests(self) -> None:
+        by_kind: defaultdict[Kind, dict[str, WatchRequest]] = defaultdict(dict)
+        for request in (*STANDING_REQUESTS, *self._control.all(WatchRequest)):
+            by_kind[request.type][request.id] = request
+        approvals, self._approvals = self._approvals, list(self._control.all(Approval))
+        for kind in [*by_kind, *self._watches]:
+            watch = self._watch(kind)
+            watch.want(by_kind.get(kind, {}))
+            if approvals != self._approvals:
+                watch.approvals_changed()
+            if kind not in self._crew:
+                self._crew.start(kind, self._run_watch(watch))
+
+    async def _run_watch(self, watch: KindWatch) -> None:
+        if watch.ledger.kind != NAMESPACE:
+            # Until namespaces are known, a request by their labels would publish from all of them.
+            await self._watches[NAMESPACE].attempted.wait()
+        await watch.run()
+        del self._watches[watch.ledger.kind]
+
+    def _watch(self, kind: Kind) -> KindWatch:
+        if kind not in self._watches:
+            self._watches[kind] = KindWatch(self._post, Ledger(kind, self._writer.values))
+        return self._watches[kind]
+
+    def _pass_on_labels(self, published: Cursor) -> None:
+        for key, stored in published.take().items():
+            origin = origin_in(self._post.cluster, key)
+            if origin is None or origin.type != NAMESPACE:
+                continue
+            before, now = self._namespace_labels.pop(origin.name, None), labels_in(stored)
+            if now is not None:
+                self._namespace_labels[origin.name] = now
+            for watch in self._watches.values():
+                if before != now and watch.ledger.kind != NAMESPACE:
+                    watch.relabelled(origin.name, before, now)
+
+    def _approved(self, ledger: Ledger, offset: int) -> bool:
+        hold = definition_hold(self._post.cluster, ledger.kind)
+        return any(a.covers(hold, self._writer.feed.incarnation, offset) for a in self._approvals)
+
+    async def _publish_facts(self) -> None:
+        post, changed, backoff = self._post, Signal(), Backoff()
+        nodes = Mirror(post.api, post.discovery, NODE, changed.set, node_summary)
+
+        async def publish() -> None:
+            while True:
+                try:
+                    version = (await post.api.request("GET", "/version")).get("gitVersion", "")
+                except ApiError as error:
+                    await backoff.wait("api_unreachable", error)
+                    continue
+                if nodes.attempted:
+                    facts = Facts(facts_of(post.cluster_id, version, nodes.objects))
+                    await self._writer.publish([Change(FACTS_KEY, facts)])
+                    await asyncio.sleep(1)  # nodes report all the time
+                await changed.wait(_READ_VERSION_EVERY_S)
+
+        await run_together(nodes.run(), publish())

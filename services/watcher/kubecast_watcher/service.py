@@ -1,0 +1,111 @@
+"""The watcher's life: take over the events topic, make sure of the cluster, and publish."""
+
+from contextlib import suppress
+from typing import NoReturn
+
+import structlog
+
+from kubecast.kube.api import ApiError
+from kubecast.kube.lease import Lease
+from kubecast.log.feed import Feed
+from kubecast.log.writer import Writer
+from kubecast.model.cluster import ClusterFacts
+from kubecast.model.records.control import Approval
+from kubecast.model.records.envelope import Change, Gone
+from kubecast.model.records.events import (
+    FACTS_KEY,
+    HOLD_KEY,
+    MARK_PREFIX,
+    ClusterHold,
+    Facts,
+    origin_in,
+)
+from kubecast.model.records.heartbeats import Heartbeat, heartbeat_key
+from kubecast.runtime.heartbeats import Heartbeats
+from kubecast.runtime.member import Member
+from kubecast.tasks import Signal, first_of, keep_trying
+from kubecast_watcher.publisher import Publisher
+from kubecast_watcher.trust import DistrustError, cluster_id
+
+logger = structlog.get_logger()
+
+_RECHECK_HOLD_EVERY_S = 5.0
+
+
+class Watcher:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self._heartbeats = Heartbeats(member.feeds)
+        self._distrust: ClusterHold | None = None  # found, and perhaps not yet published
+
+    async def run(self) -> NoReturn:
+        await self._member.serve("watcher", self._term)
+
+    async def _term(self, _: Lease) -> None:
+        feeds, cluster = self._member.feeds, self._member.cluster
+        with feeds.open("events", cluster) as events, feeds.open("control", cluster) as control:
+            await keep_trying("publishing_stopped", lambda: self._epoch(events, control))
+
+    async def _epoch(self, events: Feed, control: Feed) -> None:
+        member, wake = self._member, Signal()
+
+        def beats() -> list[tuple[str, Change]]:
+            hold = events.get(HOLD_KEY, ClusterHold)
+            beat = Heartbeat(member.identity, problem=hold.message if hold else "")
+            return [(member.cluster, Change(heartbeat_key("watcher", member.cluster), beat))]
+
+        async with Writer.take_over(
+            member.feeds, events, identity=member.identity, on_trouble=wake.set
+        ) as writer:
+            await member.feeds.catch_up([control])
+            logger.info("publishing")
+            # It beats only while it can publish, so that silence means that its topic is stale.
+            await first_of(
+                self._publish(writer, control, wake), self._heartbeats.keep_sending(beats)
+            )
+
+    async def _publish(self, writer: Writer, control: Feed, wake: Signal) -> None:
+        try:
+            await self._sit_out_hold(writer, control, wake)
+            found = await cluster_id(self._member.api)
+            if not (facts := writer.feed.get(FACTS_KEY, Facts)):
+                await writer.publish([Change(FACTS_KEY, Facts(ClusterFacts(found)))])
+            elif facts.cluster.cluster_id != found:
+                raise DistrustError(self._member.cluster, "Replaced")
+            await Publisher(self._member, found, writer, control, wake).run()
+        except DistrustError as error:
+            self._distrust = error.hold
+            raise
+
+    async def _sit_out_hold(self, writer: Writer, control: Feed, wake: Signal) -> None:
+        if self._distrust:
+            await writer.publish([Change(HOLD_KEY, self._distrust)])
+            self._distrust = None
+        events = writer.feed
+        approvals = control.subscribe(wake.set)
+        try:
+            while hold := events.get(HOLD_KEY, ClusterHold):
+                at = writer.values[HOLD_KEY].offset
+                approvals.take()
+                if any(a.covers(hold.id, events.incarnation, at) for a in control.all(Approval)):
+                    logger.info("hold_approved", hold=hold.id)
+                    await writer.publish(self._clean_slate(writer))
+                elif hold.cause == "Replaced" and await self._is_back(events):
+                    await writer.publish([Change(HOLD_KEY, Gone())])
+                else:
+                    await wake.wait(_RECHECK_HOLD_EVERY_S)
+                    await writer.publish()
+        finally:
+            control.unsubscribe(approvals)
+
+    async def _is_back(self, events: Feed) -> bool:
+        facts = events.get(FACTS_KEY, Facts)
+        with suppress(ApiError):
+            return bool(facts and facts.cluster.cluster_id == await cluster_id(self._member.api))
+        return False
+
+    def _clean_slate(self, writer: Writer) -> list[Change]:
+        """Unpublish everything, marks first, so that no copy goes before the next complete list."""
+        marks = [key for key in writer.values if key.startswith(MARK_PREFIX)]
+        objects = [key for key in writer.values if origin_in(self._member.cluster, key)]
+        return [Change(key, Gone("Unwatched")) for key in (*marks, *objects, FACTS_KEY, HOLD_KEY)]

@@ -1,0 +1,146 @@
+"""Paged lists, and watches that go on for as long as they can be trusted to have missed nothing."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import aclosing
+from typing import NamedTuple, NoReturn
+
+from kubecast.kube.api import Api, ApiError
+from kubecast.kube.discovery import Discovery, Resource
+from kubecast.model.errors import Reason
+from kubecast.model.objects import Kind, Object, name_of, version_of
+from kubecast.tasks import Backoff
+
+PAGE_SIZE = 250
+WATCH_S = 300
+
+
+class KindMissingError(ApiError):
+    def __init__(self, kind: Kind) -> None:
+        super().__init__(404, f"NotFound: {kind} is not served")
+
+
+class Page(NamedTuple):
+    items: list[Object]
+    version: int  # of the whole list
+
+
+async def served(discovery: Discovery, kind: Kind) -> Resource:
+    if resource := await discovery.resolve(kind):
+        return resource
+    raise KindMissingError(kind)
+
+
+async def get(api: Api, resource: Resource, namespace: str, name: str) -> Object | None:
+    try:
+        return await api.request("GET", resource.path(namespace, name))
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+async def pages(
+    api: Api, resource: Resource, namespace: str = "", params: Mapping[str, str] | None = None
+) -> AsyncIterator[Page]:
+    """One consistent list. It is complete only if this ends without an error."""
+    query = {**(params or {}), "limit": str(PAGE_SIZE)}
+    type_fields = {"apiVersion": resource.kind.api_version, "kind": resource.kind.kind}
+    while True:
+        answer = await api.request("GET", resource.path(namespace), params=query)
+        metadata = answer.get("metadata") or {}
+        if not str(metadata.get("resourceVersion")).isdigit():
+            raise ApiError(405, "MethodNotAllowed", f"{resource.kind} cannot be watched")
+        items = [{**type_fields, **item} for item in answer.get("items") or ()]
+        yield Page(items, int(metadata["resourceVersion"]))
+        if not metadata.get("continue"):
+            return
+        query["continue"] = metadata["continue"]
+
+
+async def follow(
+    api: Api, resource: Resource, version: int, on_event: Callable[[str, Object], Awaitable[None]]
+) -> None:
+    """Pass on each change after `version`. When this returns, the kind must be listed again.
+
+    A watch that the server cuts short can mean a restart on restored data, or a changed CRD.
+    """
+    clock = asyncio.get_running_loop().time
+    while True:
+        started_s = clock()
+        params = {"resourceVersion": str(version), "allowWatchBookmarks": "true"}
+        try:
+            async with aclosing(api.watch(resource.path(), params, timeout_s=WATCH_S)) as events:
+                async for change, obj in events:
+                    version = version_of(obj)
+                    if change != "BOOKMARK":
+                        await on_event(change, obj)
+        except ApiError as error:
+            if error.status != 410:
+                raise
+        else:
+            if clock() - started_s > WATCH_S * 0.9:
+                continue
+        await asyncio.sleep(max(started_s + 0.5 - clock(), 0))
+        return
+
+
+def lasting_problem(error: ApiError, kind: Kind) -> tuple[Reason, str] | None:
+    """Why a kind cannot be read until someone acts. None for a fault that passes by itself."""
+    if error.status == 404:
+        return Reason.WAITING_FOR_KIND, f"{kind} is not served"
+    if error.status in (400, 403, 405):
+        # A refused read quotes no object, and names the permission that is lacking.
+        return Reason.FORBIDDEN, error.message[:300] or f"{kind} may not be read"
+    return None
+
+
+class Mirror:
+    """The objects of a small cluster-scoped kind, by name, each cut down by `keep`."""
+
+    def __init__(
+        self,
+        api: Api,
+        discovery: Discovery,
+        kind: Kind,
+        on_change: Callable[[], None],
+        keep: Callable[[Object], Object] = lambda obj: obj,
+    ) -> None:
+        self.objects: dict[str, Object] = {}
+        self.resource: Resource | None = None
+        self.attempted = False  # it has been listed, or cannot be
+        self._api = api
+        self._discovery = discovery
+        self._kind = kind
+        self._on_change = on_change
+        self._keep = keep
+
+    async def run(self) -> NoReturn:
+        backoff = Backoff()
+        while True:
+            try:
+                self.resource = await served(self._discovery, self._kind)
+                found: dict[str, Object] = {}
+                version = 0
+                async for page in pages(self._api, self.resource):
+                    found |= {name_of(obj): self._keep(obj) for obj in page.items}
+                    version = page.version
+                self._replace(found)
+                await follow(self._api, self.resource, version, self._on_event)
+                backoff.succeed()
+            except ApiError as error:
+                self._discovery.forget(self._kind)
+                if lasting_problem(error, self._kind):
+                    self._replace({} if error.status == 404 else self.objects)
+                await backoff.wait("watch_failed", error, kind=self._kind.kind)
+
+    def _replace(self, objects: dict[str, Object]) -> None:
+        self.objects, self.attempted = objects, True
+        self._on_change()
+
+    async def _on_event(self, change: str, obj: Object) -> None:
+        if change == "DELETED":
+            self.objects.pop(name_of(obj), None)
+        else:
+            self.objects[name_of(obj)] = self._keep(obj)
+        self._on_change()

@@ -1,0 +1,277 @@
+"""One target cluster's plan: picks one claim for each target, and gives the difference as commands.
+
+It is told what changed, and `step` answers with what to write. It believes only what it is told,
+its own commands included, so that a successor that reads the topics is in the same state.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+from msgspec.structs import replace
+
+from kubecast.model.objects import Model, Origin, Target, same
+from kubecast.model.records.commands import (
+    Action,
+    Assignment,
+    Content,
+    Placement,
+    Policy,
+    Withdrawal,
+    content_key,
+    policy_key,
+    target_key,
+)
+from kubecast.model.records.envelope import Change, Gone, Stored
+from kubecast.model.records.status import Outcome
+from kubecast.model.rule import DEFAULT_DELETION_LIMIT
+from kubecast.planning.claims import Claims, Touched
+from kubecast.planning.fleet import Fleet
+from kubecast.planning.intent import Intent, discard
+from kubecast.planning.policies import policy_for
+from kubecast.planning.verdicts import Claim
+from kubecast.planning.withdrawals import Judge, Loss, edits_over_limit, withdrawal_for
+
+# A large fan-out goes out in steps, so that a fresh change does not wait behind all of it.
+NEW_PLACEMENTS_PER_STEP = 500
+
+
+@dataclass(slots=True)
+class _Draft:
+    """The commands of one step."""
+
+    withdrawals: dict[Target, Withdrawal] = field(default_factory=dict)
+    contents: dict[str, Content] = field(default_factory=dict)
+    moves: list[Placement] = field(default_factory=list)
+    policies: dict[Origin, Policy | None] = field(default_factory=dict)
+    additions: list[Placement] = field(default_factory=list)
+    claimed_contents: set[str] = field(default_factory=set)
+
+
+class ClusterPlan:
+    def __init__(self, cluster: str, fleet: Fleet) -> None:
+        self.cluster = cluster
+        self.fleet = fleet
+        self.claims = Claims(cluster, fleet)
+        self.intent = Intent()
+        self.outcomes: dict[str, Outcome] = {}
+        # By rule: targets that it still has and no longer claims.
+        self.unclaimed: dict[Origin, dict[Target, None]] = {}
+        # By rule, then edit: how many deletions wait for approval.
+        self.held: dict[Origin, dict[str, int]] = {}
+        self.backlog: dict[Target, None] = {}
+        # The rules whose status may have changed. Its reader empties it.
+        self.news: dict[Origin, None] = {}
+        self._settings_changed = False
+        self._approved: dict[str, int] = {}
+        self._targets: dict[Target, None] = {}
+        self._contents: dict[str, None] = {}
+        self._rules: dict[Origin, None] = {}
+
+    def settings_changed(self) -> None:
+        """A rule, a Cluster or a mark changed, or a cluster fell silent or came back."""
+        self.claims.settings_changed()
+        self._settings_changed = True
+
+    def command_changed(self, key: str, stored: Stored) -> None:
+        target, content, rule = self.intent.apply(key, stored)
+        if target:
+            self._targets[target] = None
+        if content:
+            self._contents[content] = None
+            if content not in self.intent.contents:
+                self._targets.update(dict.fromkeys(self.intent.placed.get(content, ())))
+        if rule:
+            self._rules[rule] = None
+            if target and target in self.unclaimed.get(rule, ()):
+                discard(self.unclaimed, rule, target)
+        if isinstance(stored.body, Assignment | Content):
+            self.news[stored.body.rule] = None
+
+    def outcome_changed(self, content: str, outcome: Outcome | None) -> None:
+        before = self.outcomes.pop(content, None)
+        if outcome:
+            self.outcomes[content] = outcome
+            self._contents[content] = None
+        if known := outcome or before:
+            self.news[known.rule] = None
+
+    def approve(self, edit: str, through: int) -> None:
+        self._approved[edit] = through
+        self._rules.update(dict.fromkeys(self.held))
+
+    def step(self) -> list[Change]:
+        """The next commands. Each must be given to `command_changed` before the next step."""
+        self.claims.update_routes()
+        touched = self.claims.refresh()
+        touched.targets.update(self._targets)
+        touched.rules.update(self._rules)
+        if self._settings_changed:
+            self._settings_changed = False
+            touched.rules.update(dict.fromkeys((*self.intent.by_rule, *self.claims.routes)))
+        contents, self._targets, self._contents, self._rules = self._contents, {}, {}, {}
+        draft = _Draft()
+        self._resolve(touched.targets, touched, draft)
+        room = NEW_PLACEMENTS_PER_STEP - len(draft.additions)
+        self._resolve(list(islice(self.backlog, room)), touched, draft)
+        for rule, targets in self.unclaimed.items():
+            if touched.namespaces and any(t.namespace in touched.namespaces for t in targets):
+                touched.rules[rule] = None
+        judge = Judge(self.cluster, self.fleet, self.claims, self.intent)
+        for rule in list(touched.rules):
+            self._judge(rule, judge, draft)
+        self._settle_policies(touched.rules, draft)
+        self.news.update(touched.rules)
+        return [*self._commands(draft), *self._tidying(contents, draft)]
+
+    def incumbent(self, target: Target) -> Assignment | None:
+        found = self.intent.assignments.get(target)
+        return None if isinstance(found, Withdrawal) and not found.held else found
+
+    def _resolve(self, targets: Iterable[Target], touched: Touched, draft: _Draft) -> None:
+        for target in targets:
+            self.backlog.pop(target, None)
+            claims = self.claims.by_target.get(target, {})
+            incumbent = self.incumbent(target)
+            own = claims.get((incumbent.rule, incumbent.source)) if incumbent else None
+            if len(claims) > 1 or own is None:
+                self.news.update({rule: None for rule, _ in claims})
+            if incumbent and own is None:
+                self.unclaimed.setdefault(incumbent.rule, {})[target] = None
+                touched.rules[incumbent.rule] = None
+                continue
+            if incumbent and target in self.unclaimed.get(incumbent.rule, ()):
+                discard(self.unclaimed, incumbent.rule, target)
+                touched.rules[incumbent.rule] = None
+            if not claims:
+                continue
+            if incumbent or len(draft.additions) < NEW_PLACEMENTS_PER_STEP:
+                self._place(own if own and len(claims) == 1 else _best(claims.values(), own), draft)
+            else:
+                self.backlog[target] = None
+
+    def _place(self, claim: Claim, draft: _Draft) -> None:
+        placement = claim.placement
+        if placement.content not in draft.claimed_contents:
+            draft.claimed_contents.add(placement.content)
+            draft.policies.setdefault(placement.rule)
+            if not same(self.intent.contents.get(placement.content), claim.content):
+                draft.contents[placement.content] = claim.content
+        incumbent = self.incumbent(placement.target)
+        if incumbent != placement:
+            (draft.moves if incumbent else draft.additions).append(placement)
+
+    def _judge(self, rule: Origin, judge: Judge, draft: _Draft) -> None:
+        """Decide on all of a rule's unclaimed targets together, since its limit counts them."""
+        self.held.pop(rule, None)
+        route = self.claims.routes.get(rule)
+        losses: list[Loss] = []
+        for target in self.unclaimed.get(rule, ()):
+            loss = judge.loss(self.intent.assignments[target])
+            rivals = self.claims.by_target.get(target)
+            heir = _best(rivals.values(), None) if rivals else None
+            if heir and (
+                (loss and (not loss.premature or heir.placement.rule == rule))
+                or (route and heir.priority > route.rule.priority)
+            ):
+                self._place(heir, draft)
+            elif loss:
+                losses.append(loss)
+        if not losses:
+            return
+        policy = self._policy(rule)
+        limit = route.rule.deletion_limit if route else DEFAULT_DELETION_LIMIT
+        unapproved = {loss.assignment.target for loss in losses if not self._is_approved(loss)}
+        counted = (loss for loss in losses if loss.assignment.target in unapproved)
+        too_many = edits_over_limit(counted, policy, limit)
+        if too_many:
+            self.held[rule] = too_many
+        for loss in losses:
+            was = loss.assignment
+            over = loss.edit and loss.edit.edit in too_many and was.target in unapproved
+            # While it waits it stays placed, and so repaired, unless it would then get new content.
+            frozen = isinstance(was, Withdrawal) or was.content in draft.contents
+            if over or not loss.premature or (frozen and loss.edit):
+                held = loss.edit if over or loss.premature else None
+                if (withdrawal := withdrawal_for(loss, policy, held)) != was:
+                    draft.withdrawals[was.target] = withdrawal
+
+    def _is_approved(self, loss: Loss) -> bool:
+        was = loss.assignment
+        if not (isinstance(was, Withdrawal) and was.held and was.held == loss.edit):
+            return False
+        return self.intent.withdrawn[was.content][was.target] <= self._approved.get(
+            was.held.edit, -1
+        )
+
+    def _policy(self, rule: Origin) -> Policy | None:
+        return policy_for(rule, self.cluster, self.intent.policies.get(rule), self.fleet)
+
+    def _settle_policies(self, rules: Iterable[Origin], draft: _Draft) -> None:
+        needed = {*draft.policies, *self.intent.by_rule}
+        drafted, draft.policies = draft.policies, {}
+        for rule in {**drafted, **dict.fromkeys(rules)}:
+            policy = self._policy(rule) if rule in needed else None
+            if policy and self.fleet.rule(rule) is None and rule not in self.unclaimed:
+                # Its copies are all withdrawn, and a suspended applier would never orphan them.
+                policy = replace(policy, suspended=False)
+            if policy != self.intent.policies.get(rule):
+                draft.policies[rule] = policy
+                if policy:
+                    self._soften_withdrawals(policy, draft)
+
+    def _soften_withdrawals(self, policy: Policy, draft: _Draft) -> None:
+        """A deletion that is not yet carried out follows a policy that no longer deletes."""
+        for content in self.intent.contents_of(policy.rule):
+            for pending, _ in self.intent.withdrawals_of(content):
+                action = policy.action(pending.cause, pending.target)
+                unwanted = not pending.held and pending.target not in self.claims.by_target
+                if unwanted and pending.action is Action.DELETE and action is not Action.DELETE:
+                    draft.withdrawals[pending.target] = replace(pending, action=action)
+
+    def _commands(self, draft: _Draft) -> list[Change]:
+        """Withdrawals go first, so that a target that lost its match never gets the new content.
+
+        Where order matters, the applier acts on all of them or none. Each addition stands alone.
+        """
+        together = bool(draft.withdrawals or draft.moves or draft.policies)
+        positions: dict[str, dict[str, int]] = {}
+
+        def command(key: str, body: Model, source: str, more: bool = together) -> Change:
+            if source not in positions:
+                read = (self.fleet.hub, self.cluster, source)
+                positions[source] = {name: self.fleet.view(name).position for name in read}
+            return Change(key, body, more, positions[source])
+
+        return [
+            *(command(target_key(t), w, w.source.cluster) for t, w in draft.withdrawals.items()),
+            *(command(policy_key(r), p or Gone(), r.cluster) for r, p in draft.policies.items()),
+            *(command(content_key(i), c, c.source.cluster) for i, c in draft.contents.items()),
+            *(command(target_key(p.target), p, p.source.cluster) for p in draft.moves),
+            *(command(target_key(p.target), p, p.source.cluster, False) for p in draft.additions),
+        ]
+
+    def _tidying(self, contents: Iterable[str], draft: _Draft) -> list[Change]:
+        """Tombstones: for withdrawals that the applier confirmed, and contents placed nowhere."""
+        keys = []
+        for content in contents:
+            if outcome := self.outcomes.get(content):
+                keys += [
+                    target_key(done.target)
+                    for done, offset in self.intent.withdrawals_of(content)
+                    if offset <= outcome.withdrawn_through
+                    and not done.held
+                    and done.target not in self.claims.by_target
+                    and done.target not in draft.withdrawals
+                ]
+            unused = content not in self.intent.placed and content not in draft.claimed_contents
+            if unused and content in self.intent.contents:
+                keys.append(content_key(content))
+        return [Change(key, Gone()) for key in keys]
+
+
+def _best(claims: Iterable[Claim], incumbent: Claim | None) -> Claim:
+    return min(
+        claims,
+        key=lambda c: (-c.priority, c is not incumbent, c.placement.rule, c.placement.source),
+    )

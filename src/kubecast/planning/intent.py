@@ -1,0 +1,96 @@
+"""What one cluster's commands topic says now, indexed. Its planner and applier each hold one."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple, TypeVar
+
+from kubecast.model.objects import Origin, Target
+from kubecast.model.records.commands import (
+    CONTENT_PREFIX,
+    Assignment,
+    Content,
+    Placement,
+    Policy,
+    Withdrawal,
+    target_in,
+)
+from kubecast.model.records.envelope import Stored
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Moved(NamedTuple):
+    """What one record was about. `content` is what a target was assigned to before it."""
+
+    target: Target | None = None
+    content: str | None = None
+    rule: Origin | None = None
+
+
+class Intent:
+    def __init__(self) -> None:
+        self.policies: dict[Origin, Policy] = {}
+        self.contents: dict[str, Content] = {}
+        self.assignments: dict[Target, Assignment] = {}
+        # By content: its targets, each with its record's offset.
+        self.placed: defaultdict[str, dict[Target, int]] = defaultdict(dict)
+        self.withdrawn: defaultdict[str, dict[Target, int]] = defaultdict(dict)
+        # By rule: the contents that have targets, each with its source.
+        self.by_rule: dict[Origin, dict[str, Origin]] = {}
+        self._offsets: dict[str | Origin, int] = {}  # of contents and policies
+        self._policy_keys: dict[str, Origin] = {}
+
+    def apply(self, key: str, stored: Stored) -> Moved:
+        body = stored.body
+        if target := body.target if isinstance(body, Assignment) else target_in(key):
+            return self._assign(target, stored)
+        if key.startswith(CONTENT_PREFIX):
+            content = key.removeprefix(CONTENT_PREFIX)
+            self.contents.pop(content, None)
+            self._offsets.pop(content, None)
+            if isinstance(body, Content):
+                self.contents[content], self._offsets[content] = body, stored.offset
+            return Moved(content=content)
+        if rule := self._policy_keys.pop(key, None):
+            del self.policies[rule], self._offsets[rule]
+        if isinstance(body, Policy):
+            rule = self._policy_keys[key] = body.rule
+            self.policies[rule], self._offsets[rule] = body, stored.offset
+        return Moved(rule=rule)
+
+    def contents_of(self, rule: Origin) -> dict[str, Origin]:
+        return self.by_rule.get(rule, {})
+
+    def withdrawals_of(self, content: str) -> list[tuple[Withdrawal, int]]:
+        """Each with its offset."""
+        found = ((self.assignments[t], at) for t, at in self.withdrawn.get(content, {}).items())
+        return [(each, at) for each, at in found if isinstance(each, Withdrawal)]
+
+    def targets_of(self, content: str) -> list[Target]:
+        return [*self.placed.get(content, ()), *self.withdrawn.get(content, ())]
+
+    def revision(self, content: str, rule: Origin) -> int:
+        """The offset of the newest record that bears on this content's placements."""
+        newest = max(self.placed.get(content, {}).values(), default=-1)
+        return max(newest, self._offsets.get(content, -1), self._offsets.get(rule, -1))
+
+    def _assign(self, target: Target, stored: Stored) -> Moved:
+        if before := self.assignments.pop(target, None):
+            index = self.placed if isinstance(before, Placement) else self.withdrawn
+            discard(index, before.content, target)
+            if before.content not in self.placed and before.content not in self.withdrawn:
+                discard(self.by_rule, before.rule, before.content)
+        if isinstance(now := stored.body, Placement | Withdrawal):
+            self.assignments[target] = now
+            index = self.placed if isinstance(now, Placement) else self.withdrawn
+            index[now.content][target] = stored.offset
+            self.by_rule.setdefault(now.rule, {})[now.content] = now.source
+        return Moved(target, before.content if before else None, before.rule if before else None)
+
+
+def discard(index: dict[K, dict[V, Any]], key: K, member: V) -> None:
+    """Remove a member from an index, and its key with the last one."""
+    members = index[key]
+    del members[member]
+    if not members:
+        del index[key]

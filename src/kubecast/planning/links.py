@@ -1,0 +1,151 @@
+"""Whether a rule carries objects from one cluster to another, and may.
+
+The hub's rules have authority over the fleet. A member's rule writes only to its own cluster, and
+reads another only as far as that cluster's shares allow.
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from msgspec.structs import replace
+
+from kubecast.model.cluster import CLUSTER, Share
+from kubecast.model.errors import Reason
+from kubecast.model.objects import Object, Origin
+from kubecast.model.records.commands import Basis, Cause
+from kubecast.model.requests import WatchRequest
+from kubecast.model.selection import Selection
+from kubecast.model.status import Failure
+from kubecast.planning.fleet import UNKNOWN, Fleet, Member, Unknown
+from kubecast.planning.rule import Rule, Scope
+from kubecast.planning.verdicts import Hold, NoClaim, unmatched, waiting
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """A source is one that any of these requests, by id, selects."""
+
+    requests: dict[str, WatchRequest]
+    source_cluster: Object | Unknown
+    target_cluster: Object | Unknown
+    basis: Basis
+    failure: Failure | None = None  # the rule asks for more than it may have
+
+
+Linkage: TypeAlias = Link | NoClaim | Hold
+
+
+def selects_cluster(
+    selection: Selection | None, default: str, cluster: str, fleet: Fleet
+) -> bool | Unknown:
+    if selection is None:
+        return cluster == default
+    if not selection.admits_name(cluster):
+        return False
+    member = fleet.member(cluster)
+    if member is UNKNOWN:
+        return UNKNOWN
+    return member is not None and selection.selects(cluster, member.labels)
+
+
+def source_candidates(rule: Rule, scope: Scope, target: str, fleet: Fleet) -> list[str]:
+    """Every cluster from which this rule could send something to `target`."""
+    if scope.source_clusters is None:
+        return [rule.id.cluster]
+    if scope.target_clusters is None:
+        return [target]
+    return list(scope.source_clusters.only_names or fleet.member_names())
+
+
+def link(rule: Rule, scope: Scope, source: str, target: str, fleet: Fleet) -> Linkage:
+    reads = selects_cluster(scope.source_clusters, rule.id.cluster, source, fleet)
+    writes = selects_cluster(scope.target_clusters, source, target, fleet)
+    if writes is False:
+        return unmatched("the target's cluster is not selected", final=reads is not False)
+    if reads is False:
+        return unmatched("the source's cluster is not selected")
+    if reads is UNKNOWN or writes is UNKNOWN:
+        return waiting("the hub's Cluster objects are not known", fleet.hub)
+    shares = shares_for(rule.id, source, scope.sources.type.group, scope.sources.kind, fleet)
+    if isinstance(shares, NoClaim | Hold):
+        return shares
+    requests = [_narrowed(scope.sources, share) for share in shares]
+    return Link(
+        {request.id: request for request in requests},
+        _cluster_object(source, fleet),
+        _cluster_object(target, fleet),
+        basis_of(rule, source, target, fleet),
+        _unshared(scope.sources, shares, source),
+    )
+
+
+def shares_for(
+    rule: Origin, source: str, group: str, kind: str, fleet: Fleet
+) -> list[Share] | NoClaim | Hold:
+    """What the rule may read of this kind in that cluster."""
+    if rule.cluster in (fleet.hub, source):
+        return [Share(kind, group)]
+    owner, reader = fleet.member(source), fleet.member(rule.cluster)
+    if owner is UNKNOWN or reader is UNKNOWN:
+        return waiting("the hub's Cluster objects are not known", fleet.hub)
+    offered = owner.shares if owner else ()
+    if offered is UNKNOWN:
+        message = f"its Cluster is invalid: {owner.problem if owner else ''}"
+        return Hold(Failure(Reason.FORBIDDEN, message, source))
+    shares = [
+        share
+        for share in offered
+        if (share.group, share.kind) == (group, kind)
+        and reader is not None
+        and (share.clusters or Selection()).selects(rule.cluster, reader.labels)
+    ]
+    if shares:
+        return shares
+    message = f"it does not share {kind} with {rule.cluster}: see its Cluster's spec.shares"
+    failure = Failure(Reason.FORBIDDEN, message, source)
+    return NoClaim(Cause.MATCH_LOST, message, failure, final=True)
+
+
+def basis_of(rule: Rule, source: str, target: str, fleet: Fleet) -> Basis:
+    """Only what can decide this link is in it, so that no other edit is blamed for a deletion."""
+    scope = rule.scope
+    by_share = rule.id.cluster not in (fleet.hub, source)
+
+    def edition(cluster: str, selection: Selection | None) -> str:
+        if selection is None and not by_share:
+            return ""
+        member = fleet.member(cluster)
+        if not isinstance(member, Member):
+            return "absent"
+        return member.digest if by_share or (selection and selection.selector) else "present"
+
+    return Basis(
+        scope.digest if scope else "",
+        rule.shape.naming_digest if rule.shape else "",
+        edition(source, scope.source_clusters if scope else None),
+        edition(target, scope.target_clusters if scope else None),
+    )
+
+
+def _narrowed(request: WatchRequest, share: Share) -> WatchRequest:
+    if share.namespaces in (None, Selection()):
+        return request
+    return replace(request, namespaces=(*request.namespaces, share.namespaces))
+
+
+def _unshared(request: WatchRequest, shares: list[Share], source: str) -> Failure | None:
+    named = [name for selection in request.namespaces for name in selection.spelled_out]
+    for name in named:
+        if not any((share.namespaces or Selection()).admits_name(name) for share in shares):
+            message = f"it does not share the namespace {name}: see its Cluster's spec.shares"
+            return Failure(Reason.FORBIDDEN, message, source)
+    return None
+
+
+def _cluster_object(cluster: str, fleet: Fleet) -> Object | Unknown:
+    member = fleet.member(cluster)
+    if member is None:
+        # A cluster's own rules work before the hub has heard of it.
+        bare = {"apiVersion": CLUSTER.api_version, "kind": CLUSTER.kind}
+        return {**bare, "metadata": {"name": cluster}}
+    return member if member is UNKNOWN else member.object

@@ -1,0 +1,46 @@
+"""Gives a rendered body its marks, which for a copy of a copy include the path that it came by."""
+
+from contextlib import suppress
+
+import orjson
+
+from kubecast.model import marks
+from kubecast.model.objects import Object, Origin, annotations_of, labels_of
+from kubecast.model.records.events import Observed
+
+MAX_HOPS = 16
+
+Hop = tuple[str, str]  # a rule, as cluster/name, and the source that it copied
+
+
+def path_of(source: Observed) -> list[Hop]:
+    """The hops by which a source came to be, oldest first. An original has none."""
+    if not source.copy:
+        return []
+    annotations = annotations_of(source.object)
+    earlier: list[Hop] = []
+    with suppress(ValueError, TypeError):
+        earlier = [(str(a), str(b)) for a, b in orjson.loads(annotations.get(marks.PATH, "[]"))]
+    rule = f"{annotations.get(marks.RULE_CLUSTER, '')}/{annotations.get(marks.RULE, '')}"
+    return [*earlier, (rule, annotations.get(marks.SOURCE, ""))]
+
+
+def closes_a_cycle(path: list[Hop], rule: Origin, target: str) -> bool:
+    """A rule that copies its own copies, under new names, would never end either."""
+    this_rule = f"{rule.cluster}/{rule.name}"
+    return len(path) >= MAX_HOPS or any(by == this_rule or at == target for by, at in path)
+
+
+def marked(body: Object, rule: Origin, source: Origin, path: list[Hop], *, once: bool) -> Object:
+    annotations = {
+        **{key: v for key, v in annotations_of(body).items() if key not in marks.ANNOTATIONS},
+        marks.RULE: rule.name,
+        marks.RULE_CLUSTER: rule.cluster,
+        marks.SOURCE: str(source),
+    }
+    if path:
+        annotations[marks.PATH] = orjson.dumps(path).decode()
+    if once:
+        annotations[marks.ONCE] = "true"
+    labels = {**labels_of(body), marks.COPY_LABEL: "true"}
+    return {**body, "metadata": {**body["metadata"], "labels": labels, "annotations": annotations}}

@@ -1,0 +1,55 @@
+"""A rule's status, put together from the shares that the planners send. No I/O."""
+
+from collections.abc import Sequence
+
+from kubecast.model.errors import Reason
+from kubecast.model.objects import Object
+from kubecast.model.records.control import RuleShare
+from kubecast.model.rule import ClusterCopies, Copies, RuleStatus
+from kubecast.model.status import Failure, gravest, ready_condition
+
+
+def rule_status(rule: Object, home: str, shares: Sequence[RuleShare], now: str) -> RuleStatus:
+    """Ready needs a share of this very generation from every cluster that the rule reaches."""
+    metadata = rule["metadata"]
+    known = {share.cluster: share for share in shares if share.uid == metadata["uid"]}
+    current = {name: s for name, s in known.items() if s.generation == metadata["generation"]}
+    expected = (home, *(known[home].expects if home in known else ()))
+    awaited = [
+        Failure(Reason.PROGRESSING, "no planner has reported on this generation yet", cluster)
+        for cluster in expected
+        if cluster not in current
+    ]
+    failures = gravest([*awaited, *(f for share in current.values() for f in share.failures)])
+    counted = [
+        share for name, share in sorted(known.items()) if name in current or name in expected
+    ]
+    copies = Copies(
+        desired=sum(share.desired for share in counted),
+        synced=sum(share.synced for share in counted),
+        failed=sum(share.failed for share in counted),
+    )
+    condition = ready_condition(
+        rule,
+        ready=not failures,
+        reason=failures[0].reason.value if failures else "Synced",
+        message=str(failures[0]) if failures else _summary(copies.desired),
+        now=now,
+    )
+    return RuleStatus(
+        observed_generation=metadata["generation"],
+        copies=copies,
+        clusters=tuple(
+            ClusterCopies(share.desired, share.synced, share.failed, share.cluster)
+            for share in counted
+            if share.desired
+        ),
+        failures=tuple(f for f in failures if f.reason is not Reason.PROGRESSING),
+        conditions=(condition,),
+    )
+
+
+def _summary(desired: int) -> str:
+    if not desired:
+        return "there is nothing to copy: the rule selects no source, or no target"
+    return "1 target holds its copy" if desired == 1 else f"{desired} targets hold their copies"

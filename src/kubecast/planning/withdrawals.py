@@ -1,0 +1,171 @@
+"""What becomes of a copy that nothing claims now. This is the only place that decides a deletion.
+
+A copy stays on any doubt. One that an edit removes also waits until the edited rule's sources are
+known, since one of them may take it over; and for approval, if the edit deletes too many.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kubecast.model.errors import Reason
+from kubecast.model.objects import Origin, Target
+from kubecast.model.records.commands import (
+    Action,
+    Assignment,
+    Basis,
+    Cause,
+    HeldBy,
+    Policy,
+    Withdrawal,
+)
+from kubecast.model.requests import digest
+from kubecast.planning.claims import Claims, Pair
+from kubecast.planning.fleet import Fleet
+from kubecast.planning.intent import Intent
+from kubecast.planning.links import basis_of
+from kubecast.planning.plan import SourcePlan
+from kubecast.planning.routes import Route, revoked
+from kubecast.planning.verdicts import Claim, Hold, NoClaim, unmatched
+
+_RENAMED = unmatched("the copy has another name or kind now")
+
+
+class Loss(NamedTuple):
+    assignment: Assignment
+    cause: Cause
+    edit: HeldBy | None  # the edit that caused it, if one did
+    premature: bool  # a claim on the target may be about to appear
+
+
+class Judge:
+    """Judges unclaimed targets against one state of the fleet. It is good for one step."""
+
+    def __init__(self, cluster: str, fleet: Fleet, claims: Claims, intent: Intent) -> None:
+        self._cluster = cluster
+        self._fleet = fleet
+        self._claims = claims
+        self._intent = intent
+        self._plans: dict[Pair, tuple[SourcePlan | None, Basis, NoClaim | None]] = {}
+        self._unsettled: dict[tuple[Origin, bool], bool] = {}
+        self._awaited_kinds: set[tuple[str, str]] | None = None
+
+    def loss(self, assignment: Assignment) -> Loss | None:
+        """None: it is not known that the copy is unwanted."""
+        rule = self._fleet.rule(assignment.rule)
+        route = self._claims.routes.get(assignment.rule)
+        if rule is None:
+            return Loss(assignment, Cause.RULE_GONE, None, self._heir_awaited(assignment.target))
+        if route is None:
+            gone = revoked(assignment.rule, assignment.source, self._fleet)
+            unshared = HeldBy(digest(assignment.rule, assignment.source.cluster)[:10], Basis())
+            return Loss(assignment, gone.cause, unshared, False) if gone else None
+        plan, basis, forbidden = self._plan(route, assignment.source)
+        before = self._basis_before(assignment)
+        verdict = forbidden or self._verdict(assignment, route, plan, before)
+        if verdict is None:
+            return None
+        edit = self._edit(assignment, verdict, before, basis)
+        premature = (
+            edit is not None
+            and not forbidden
+            and (self._may_move(route, verdict) or self._heir_awaited(assignment.target))
+        )
+        return Loss(assignment, verdict.cause, edit, premature)
+
+    def _plan(
+        self, route: Route, source: Origin
+    ) -> tuple[SourcePlan | None, Basis, NoClaim | None]:
+        pair = (route.rule.id, source)
+        if pair not in self._plans:
+            self._plans[pair] = (
+                self._claims.plan_for(route, source),
+                basis_of(route.rule, source.cluster, self._cluster, self._fleet),
+                revoked(route.rule.id, source, self._fleet),
+            )
+        return self._plans[pair]
+
+    def _verdict(
+        self, assignment: Assignment, route: Route, plan: SourcePlan | None, before: Basis | None
+    ) -> NoClaim | None:
+        scope = route.rule.scope
+        # A broken rule's selections count only if they are the ones that placed the copy.
+        trusted = not route.blocked or (scope and before and scope.digest == before.selection)
+        if plan is None or not trusted:
+            return None
+        match plan.decide(assignment.target.namespace):
+            case Claim(placement):
+                return None if placement.target == assignment.target else _RENAMED
+            case NoClaim() as lost:
+                return lost
+        return None
+
+    def _basis_before(self, assignment: Assignment) -> Basis | None:
+        if isinstance(assignment, Withdrawal):
+            return assignment.held.basis if assignment.held else None
+        content = self._intent.contents.get(assignment.content)
+        return content.basis if content else None
+
+    def _edit(
+        self, assignment: Assignment, verdict: NoClaim, before: Basis | None, now: Basis
+    ) -> HeldBy | None:
+        if before and (verdict is not _RENAMED or not now.naming):
+            # A new name explains nothing but a renaming.
+            before = replace(before, naming=now.naming)
+        if before and not now.selection:
+            before = replace(before, selection="")
+        if isinstance(assignment, Withdrawal) and assignment.held and before == now:
+            deleted_since = verdict.cause is Cause.SOURCE_GONE and verdict.cause != assignment.cause
+            return None if deleted_since else assignment.held
+        if before == now:
+            return None
+        before = before or Basis()
+        # Only what changed goes into the name, so that one edit has one name in every cluster.
+        source = now.source_cluster if now.source_cluster != before.source_cluster else ""
+        target = now.target_cluster if now.target_cluster != before.target_cluster else ""
+        return HeldBy(digest(assignment.rule, now.selection, now.naming, source, target)[:10], now)
+
+    def _may_move(self, route: Route, verdict: NoClaim) -> bool:
+        """Whether a source of the edited rule, not yet known or rendered, could claim the copy."""
+        key = (route.rule.id, verdict.final)
+        if key not in self._unsettled:
+            silent = any(cluster in self._fleet.silent for cluster in route.links)
+            unrendered = any(
+                isinstance(unit.plan.blanket, Hold)
+                or any(f.reason is not Reason.WAITING_FOR_NAMESPACE for f in unit.failures.values())
+                for unit in self._claims.troubled[route.rule.id].values()
+            )
+            doubtful = not verdict.final and (silent or unrendered)
+            self._unsettled[key] = bool(route.unsynced) or doubtful
+        return self._unsettled[key]
+
+    def _heir_awaited(self, target: Target) -> bool:
+        """Whether some rule for this kind awaits a live watcher's first answer, which is soon."""
+        if self._awaited_kinds is None:
+            self._awaited_kinds = {
+                (route.rule.shape.body.kind.group, route.rule.shape.body.kind.kind)
+                for route in self._claims.routes.values()
+                if route.rule.shape and any(c not in self._fleet.silent for c in route.awaited)
+            }
+        return (target.group, target.kind) in self._awaited_kinds
+
+
+def withdrawal_for(loss: Loss, policy: Policy | None, held: HeldBy | None) -> Withdrawal:
+    was = loss.assignment
+    # With no policy to say "delete", nothing is deleted.
+    action = policy.action(loss.cause, was.target) if policy else Action.ORPHAN
+    return Withdrawal(
+        was.target, was.api_version, was.rule, was.source, was.content, loss.cause, action, held
+    )
+
+
+def edits_over_limit(losses: Iterable[Loss], policy: Policy | None, limit: int) -> dict[str, int]:
+    """The edits that would delete more than `limit` copies, each with that number."""
+    counts = Counter(
+        loss.edit.edit
+        for loss in losses
+        if loss.edit and withdrawal_for(loss, policy, None).action is Action.DELETE
+    )
+    return {edit: count for edit, count in counts.items() if count > limit}

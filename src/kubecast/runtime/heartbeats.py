@@ -1,0 +1,117 @@
+"""The heartbeats topic. It is not fenced or compacted: readers take the newest word of each key."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from secrets import randbits
+from typing import NamedTuple, NoReturn
+
+from kubecast.log.feeds import Feeds
+from kubecast.log.interface import Entry, LogError, OutOfRange
+from kubecast.log.sealing import Record, Seal, Stamp, UnreadableError
+from kubecast.model.objects import Model
+from kubecast.model.records.envelope import Change
+from kubecast.model.times import rfc3339, unix_s_of
+from kubecast.tasks import keep_trying
+
+BEAT_EVERY_S = 3.0
+SILENT_AFTER_S = 15.0
+# Planners seal their own beats with the key of a cluster that cannot exist.
+PLANNERS = "_planners"
+
+_CHECK_TOPIC_EVERY_S = 5.0
+
+
+class Beat(NamedTuple):
+    key: str
+    body: Model
+    sent_unix_s: float
+    # By the sender's clock if it was sent before we listened. Otherwise no clocks are compared.
+    age_s: float
+
+
+class Heartbeats:
+    def __init__(self, feeds: Feeds) -> None:
+        self._feeds = feeds
+        self._log = feeds.log
+        self._topic = feeds.topics.heartbeats
+        self._seals: dict[str, Seal] = {}
+
+    async def send(self, beats: Iterable[tuple[str, Change]]) -> None:
+        """Each change comes with the cluster whose key seals it."""
+        time = rfc3339(self._feeds.now(), precise=True)
+        messages = [
+            self._seal(cluster).close(Record(Stamp("", 0, randbits(48), time), change))
+            for cluster, change in beats
+        ]
+        await self._log.append(self._topic, messages)
+
+    async def keep_sending(self, beats: Callable[[], Iterable[tuple[str, Change]]]) -> NoReturn:
+        async def send_one() -> None:
+            await self.send(beats())
+            await asyncio.sleep(BEAT_EVERY_S)
+
+        await keep_trying("heartbeat_failed", send_one)
+
+    async def listen(
+        self,
+        sealed_for: Callable[[str], str | None],
+        on_beat: Callable[[Beat], None],
+        on_current: Callable[[], None],
+    ) -> None:
+        """Hear recent beats and then new ones, until a `LogError`.
+
+        `sealed_for` gives the cluster whose key must open a key's records, or None to pass them by.
+        """
+        extent = (await self._log.extents([self._topic])).get(self._topic)
+        if extent is None:
+            raise LogError(f"the topic {self._topic} does not exist yet")
+        position = await self._log.offset_at(self._topic, self._feeds.now() - 2 * SILENT_AFTER_S)
+        clock = asyncio.get_running_loop().time
+        checked_s = clock()
+        reader = self._log.reader()
+        try:
+            reader.follow(self._topic, position)
+            while True:
+                if position >= extent.end:
+                    on_current()
+                for batch in await reader.poll():
+                    if isinstance(batch, OutOfRange):
+                        raise LogError(f"the position in {self._topic} is out of range")
+                    for entry in batch.entries:
+                        if beat := self._open(entry, sealed_for, live=entry.offset >= extent.end):
+                            on_beat(beat)
+                    position = batch.position
+                if clock() - checked_s > _CHECK_TOPIC_EVERY_S:
+                    checked_s = clock()
+                    found = await self._log.incarnations([self._topic])
+                    if found.get(self._topic) != extent.incarnation:
+                        raise LogError(f"the topic {self._topic} was deleted")
+        finally:
+            await reader.close()
+
+    def _open(
+        self, entry: Entry, sealed_for: Callable[[str], str | None], *, live: bool
+    ) -> Beat | None:
+        key = entry.key.decode(errors="replace")
+        if (cluster := sealed_for(key)) is None:
+            return None
+        try:
+            stamp, change = self._seal(cluster).open(entry)
+        except UnreadableError:
+            # Its sender counts as silent, and that is what gets reported.
+            return None
+        sent_unix_s = unix_s_of(stamp.time)
+        return Beat(
+            key, change.body, sent_unix_s, 0 if live else max(self._feeds.now() - sent_unix_s, 0)
+        )
+
+    def _seal(self, cluster: str) -> Seal:
+        if cluster not in self._seals:
+            self._seals[cluster] = Seal(self._topic, self._feeds.keyring.for_cluster(cluster))
+        return self._seals[cluster]
+
+
+def sender_of(key: str) -> str | None:
+    """The cluster whose key seals a service's heartbeat."""
+    role, _, name = key.partition("/")
+    return {"watcher": name, "applier": name, "planner": PLANNERS}.get(role)

@@ -1,0 +1,58 @@
+"""What the services inside a cluster share: its topics, and one active replica at a time."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import structlog
+
+from kubecast.kube.api import Api
+from kubecast.kube.lease import Lease
+from kubecast.log.feeds import Feeds
+from kubecast.tasks import keep_trying, run_together
+
+DEFAULT_NAMESPACE = "kubecast-system"
+_CHECK_TOPICS_EVERY_S = 3.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Member:
+    """One service's hold on its cluster and on the log."""
+
+    cluster: str
+    api: Api
+    feeds: Feeds
+    identity: str
+    namespace: str = DEFAULT_NAMESPACE
+
+    async def serve(
+        self, role: str, term: Callable[[Lease], Coroutine[Any, Any, None]]
+    ) -> NoReturn:
+        """Run a fresh `term` whenever this process holds the role's Lease."""
+        lease = Lease(
+            self.api,
+            namespace=self.namespace,
+            name=f"kubecast-{role}",
+            identity=self.identity,
+            now=self.feeds.now,
+        )
+
+        async def hold() -> None:
+            async with lease.held():
+                await term(lease)
+
+        with structlog.contextvars.bound_contextvars(service=role, cluster=self.cluster):
+            await run_together(
+                self.feeds.run(),
+                keep_trying("topics_unavailable", self._keep_topics),
+                keep_trying("term_ended", hold),
+            )
+
+    async def _keep_topics(self) -> None:
+        """Create this cluster's topics, also after one is lost, and check those that turn up."""
+        log, needed = self.feeds.log, self.feeds.topics.needed_by(self.cluster)
+        await log.create(needed)
+        checked = await log.incarnations(needed)
+        while len(checked) == len(needed) and checked == await log.incarnations(needed):
+            await asyncio.sleep(_CHECK_TOPICS_EVERY_S)

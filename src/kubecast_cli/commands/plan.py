@@ -1,0 +1,81 @@
+"""`kubecast plan`."""
+
+import re
+
+import click
+
+from kubecast.model import marks
+from kubecast.model.errors import Reason
+from kubecast.model.objects import Object, Origin, annotations_of
+from kubecast.model.rule import REPLICATION_RULE
+from kubecast.model.status import Failure
+from kubecast_cli.files import read_objects
+from kubecast_cli.inputs import Inputs
+from kubecast_cli.offline import OfflineFleet, likely_hub
+from kubecast_cli.output import output_option, print_data, print_table, printable
+from kubecast_cli.settings import NAME
+
+_ERRORS = (Reason.INVALID_RULE, Reason.FORBIDDEN, Reason.RENDER_FAILED)
+
+
+@click.command("plan")
+@click.option(
+    "-f",
+    "--filename",
+    "paths",
+    multiple=True,
+    required=True,
+    metavar="PATH",
+    help="A file or folder of rules and objects, or - for standard input.",
+)
+@click.argument("more", nargs=-1, metavar="[PATH]...")
+@click.option("--hub", type=NAME, help="Left out: where the Clusters are, or else the rules.")
+@output_option("table", default="yaml")
+def command(paths: tuple[str, ...], more: tuple[str, ...], hub: str | None, output: str) -> None:
+    """Print the copies that these rules and objects give. No cluster is contacted.
+
+    An object is in the cluster that its annotation kubecast.io/cluster names, or else in `local`.
+    A namespace exists if an object is in it, or a rule names it. Exits 1 if a rule is invalid, is
+    forbidden or fails to render; the other copies are still printed.
+
+    \b
+    Example:
+      kubecast plan -f examples/pull-secret -o table
+    """
+    inputs = Inputs(read_objects([*paths, *more]))
+    fleet = OfflineFleet(inputs, hub or likely_hub(inputs))
+    places = sorted(fleet.copies, key=lambda o: (o.cluster, o.namespace, o.kind, o.name))
+    if output == "table":
+        rows = (_row(place, fleet.copies[place]) for place in places)
+        print_table(("CLUSTER", "NAMESPACE", "KIND", "NAME", "RULE", "SOURCE"), rows)
+    else:
+        items = [_located(fleet.copies[place], place.cluster) for place in places]
+        print_data({"apiVersion": "v1", "kind": "List", "items": items}, output)
+    if not any(origin.type == REPLICATION_RULE for origin in inputs.objects):
+        click.echo("Warning: these files hold no ReplicationRule.", err=True)
+    failures = fleet.failures()
+    for rule, failure in failures:
+        click.echo(printable(_describe(inputs, rule, failure)), err=True)
+    if any(failure.reason in _ERRORS for _, failure in failures):
+        raise SystemExit(1)
+
+
+def _row(place: Origin, copy: Object) -> list[str]:
+    rule, source = (annotations_of(copy)[mark] for mark in (marks.RULE, marks.SOURCE))
+    return [place.cluster, place.namespace or "-", place.kind, place.name, rule, source]
+
+
+def _located(copy: Object, cluster: str) -> Object:
+    annotations = {**annotations_of(copy), marks.CLUSTER: cluster}
+    return {**copy, "metadata": {**copy["metadata"], "annotations": annotations}}
+
+
+def _describe(inputs: Inputs, rule: Origin, failure: Failure) -> str:
+    where = str(rule)
+    if document := inputs.documents.get(rule):
+        field = re.search(r"\bspec(\.[^\s:]+)*", failure.message)
+        own_fault = failure.reason in (Reason.INVALID_RULE, Reason.RENDER_FAILED)
+        line = document.line_of(field[0]) if field and own_fault else document.line
+        where = f"{document.file}:{line} {rule.place}"
+    level = "Error" if failure.reason in _ERRORS else "Warning"
+    return f"{level}: {where}: {failure.reason}: {failure}"

@@ -1,0 +1,121 @@
+"""`kubecast run`."""
+
+import os
+import re
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kubecast.kube.http import connect
+from kubecast.kube.identity import local_identity
+from kubecast.log.keys import Keyring
+from kubecast.log.topics import Topics
+from kubecast.model.cluster import CLUSTER_NAME
+from kubecast.model.errors import KubecastError
+from kubecast.runtime.member import Member
+from kubecast.tasks import run_together
+from kubecast_applier.service import Applier
+from kubecast_cli.connections import LogSettings, run_service
+from kubecast_cli.install import check_installed, install, register
+from kubecast_cli.settings import settings
+from kubecast_planner.service import Planner
+from kubecast_watcher.service import Watcher
+
+
+@click.command("run")
+@click.option(
+    "--context",
+    "contexts",
+    multiple=True,
+    metavar="[NAME=]CONTEXT",
+    help="A cluster, by its kubeconfig context. The first is the hub. "
+    "Left out: the current context, as the cluster `local`.",
+)
+@click.option(
+    "--install-crds", is_flag=True, help="Install kubecast's CRDs and namespace in each cluster."
+)
+@settings("state-dir", "kubeconfig", "namespace", "audit-window", "log-level", "log-format")
+def command(contexts: tuple[str, ...], install_crds: bool, **options: Any) -> None:
+    """Run all the services in one process, with no broker.
+
+    The log and its key are kept in a private state folder. Each cluster gets a Cluster object on
+    the hub if it has none.
+
+    \b
+    Example:
+      kubecast run --install-crds --context hub --context east=arn:aws:eks:...:cluster/east
+    """
+    clusters = _clusters(contexts)
+    hub, namespace = next(iter(clusters)), options["namespace"]
+    folder = _state_folder(options["state_dir"])
+    topics = Topics(window_s=options["audit_window"])
+    log_settings = LogSettings(None, folder / "log.db", topics, _key(folder))
+    identity = local_identity(f"run {folder.resolve()}")
+
+    async def serve() -> None:
+        async with AsyncExitStack() as stack:
+            apis = {}
+            for name, context in clusters.items():
+                apis[name] = await stack.enter_async_context(
+                    connect(options["kubeconfig"], context)
+                )
+                await (install if install_crds else check_installed)(apis[name], name, namespace)
+            await register(apis[hub], list(clusters))
+            log = await stack.enter_async_context(log_settings.connect("kubecast"))
+            members = (
+                service(
+                    Member(
+                        cluster=name,
+                        api=api,
+                        feeds=log_settings.feeds(log),
+                        identity=identity,
+                        namespace=namespace,
+                    )
+                )
+                for name, api in apis.items()
+                for service in (Watcher, Applier)
+            )
+            planner = Planner(log_settings.feeds(log), hub=hub, identity=identity)
+            await run_together(planner.run(), *(member.run() for member in members))
+
+    run_service(options, serve)
+
+
+def _clusters(contexts: tuple[str, ...]) -> dict[str, str | None]:
+    clusters: dict[str, str | None] = {}
+    for given in contexts:
+        name, _, context = given.partition("=")
+        if not re.fullmatch(CLUSTER_NAME, name):
+            raise click.BadParameter(
+                f"{name!r} cannot name a cluster: write NAME=CONTEXT, with a name of lower-case "
+                "letters, digits and dashes",
+                param_hint="--context",
+            )
+        if name in clusters or (context or name) in clusters.values():
+            raise click.BadParameter(f"{given!r} is given twice", param_hint="--context")
+        clusters[name] = context or name
+    return clusters or {"local": None}
+
+
+def _state_folder(given: Path | None) -> Path:
+    folder = given or Path(
+        os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "kubecast"
+    )
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not any(folder.iterdir()):
+            folder.chmod(0o700)
+    except OSError as error:
+        raise KubecastError(f"cannot use the state folder {folder}: {error.strerror}") from None
+    return folder
+
+
+def _key(folder: Path) -> Keyring:
+    path = folder / "fleet.key"
+    if not path.exists():
+        if (folder / "log.db").exists():
+            raise KubecastError(f"{path} is missing, and the log beside it cannot be read without")
+        Keyring.generate().save(path)
+    return Keyring.load(path)

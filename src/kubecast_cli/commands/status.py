@@ -1,0 +1,153 @@
+"""`kubecast status`."""
+
+import asyncio
+import time
+from collections import defaultdict
+from typing import Any
+
+import click
+from msgspec import to_builtins
+from rich.text import Text
+
+from kubecast.model.cluster import ClusterFacts
+from kubecast.model.objects import Object
+from kubecast.model.records.control import RuleShare
+from kubecast.model.records.events import Observed
+from kubecast.model.records.heartbeats import ClusterReport, Heartbeat, report_key
+from kubecast.model.rule import REPLICATION_RULE
+from kubecast.model.times import rfc3339, unix_s_of
+from kubecast.planning.fleet import Fleet
+from kubecast.planning.rule_status import rule_status
+from kubecast.runtime.heartbeats import SILENT_AFTER_S, Beat, Heartbeats, sender_of
+from kubecast.tasks import first_of
+from kubecast_cli.output import output_option, print_data, print_table
+from kubecast_cli.reading import Reading, with_reading
+from kubecast_cli.settings import LOG, settings
+
+
+@click.command("status")
+@output_option("table")
+@settings(*LOG, "hub")
+def command(output: str, hub: str, **options: Any) -> None:
+    """Show the fleet's clusters and rules, from the topics alone."""
+
+    async def work(reading: Reading) -> Object:
+        fleet = await reading.fleet(hub, reading.clusters)
+        clusters = _clusters(fleet, reading.clusters, await _recent_beats(reading, hub))
+        return {"clusters": clusters, "rules": await _rules(fleet, reading)}
+
+    status = with_reading(options, work)
+    if output != "table":
+        print_data(status, output)
+        return
+    print_table(
+        ("CLUSTER", "READY", "VERSION", "PROVIDER", "HEARD", "LAG", "PLANNER", "MESSAGE"),
+        map(_cluster_row, status["clusters"]),
+    )
+    click.echo()
+    if not status["rules"]:
+        click.echo("There are no rules.")
+        return
+    print_table(
+        ("RULE", "CLUSTER", "KIND", "READY", "REASON", "DESIRED", "SYNCED", "FAILED", "MESSAGE"),
+        map(_rule_row, status["rules"]),
+    )
+
+
+async def _recent_beats(reading: Reading, hub: str) -> list[Beat]:
+    """Oldest first."""
+    beats: list[Beat] = []
+    current = asyncio.Event()
+
+    def sealed_for(key: str) -> str | None:
+        return hub if key.startswith(report_key("")) else sender_of(key)
+
+    await first_of(
+        Heartbeats(reading.feeds).listen(sealed_for, beats.append, current.set), current.wait()
+    )
+    return [beat for beat in beats if beat.age_s <= SILENT_AFTER_S]
+
+
+def _clusters(fleet: Fleet, joined: list[str], beats: list[Beat]) -> list[Object]:
+    reports = {b.body.cluster: b.body for b in beats if isinstance(b.body, ClusterReport)}
+    services = [beat.body for beat in beats if isinstance(beat.body, Heartbeat)]
+    planners = {cluster: beat.identity for beat in services for cluster in beat.clusters}
+    rows = []
+    for name in sorted({*joined, *fleet.member_names()}):
+        facts = fleet.view(name).facts
+        unreported = "no planner reports on it" if name in joined else "it has no topics yet"
+        report = reports.get(name) or ClusterReport(name, ClusterFacts(), problem=unreported)
+        note = (
+            "" if fleet.member(name) else f"it has no Cluster on {fleet.hub}, so no rule selects it"
+        )
+        rows.append(
+            {
+                "name": name,
+                "ready": not report.problem,
+                "message": report.problem or note,
+                "planner": planners.get(name),
+                "lastHeartbeat": report.last_heartbeat or None,
+                "lag": report.lag,
+                **to_builtins(facts.cluster if facts else ClusterFacts()),
+            }
+        )
+    return rows
+
+
+async def _rules(fleet: Fleet, reading: Reading) -> list[Object]:
+    homes = [cluster for cluster in reading.clusters if fleet.view(cluster).rules]
+    rows = []
+    for cluster, control in (await reading.read("control", homes)).items():
+        shares = defaultdict(list)
+        for share in control.all(RuleShare):
+            shares[share.rule.name].append(share)
+        for (_, name), rule in sorted(fleet.view(cluster).objects[REPLICATION_RULE].items()):
+            if not isinstance(rule, Observed):
+                continue
+            status = rule_status(rule.object, cluster, shares[name], rfc3339(time.time()))
+            (ready,) = status.conditions
+            rows.append(
+                {
+                    "name": name,
+                    "cluster": cluster,
+                    "kind": rule.object.get("spec", {}).get("from", {}).get("kind"),
+                    "ready": ready.status == "True",
+                    "reason": ready.reason,
+                    "message": ready.message,
+                    "copies": to_builtins(status.copies),
+                    "failures": to_builtins(status.failures),
+                }
+            )
+    return rows
+
+
+def _cluster_row(cluster: Object) -> list[object]:
+    heard = cluster["lastHeartbeat"]
+    return [
+        cluster["name"],
+        _ready(cluster),
+        cluster.get("version", "-"),
+        cluster.get("provider", "-"),
+        f"{max(time.time() - unix_s_of(heard), 0):.0f}s ago" if heard else "-",
+        "-" if cluster["lag"] is None else cluster["lag"],
+        cluster["planner"] or "-",
+        cluster["message"],
+    ]
+
+
+def _rule_row(rule: Object) -> list[object]:
+    counts = [rule["copies"][key] for key in ("desired", "synced", "failed")]
+    message = "" if rule["ready"] else rule["message"]
+    return [
+        rule["name"],
+        rule["cluster"],
+        rule["kind"],
+        _ready(rule),
+        rule["reason"],
+        *counts,
+        message,
+    ]
+
+
+def _ready(row: Object) -> Text:
+    return Text("True", style="green") if row["ready"] else Text("False", style="red")

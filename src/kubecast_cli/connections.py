@@ -1,0 +1,112 @@
+"""Turns settings into a log, a cluster and a running process."""
+
+import asyncio
+import gc
+import signal
+import time
+import traceback
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import structlog
+import uvloop
+from click.core import ParameterSource
+
+from kubecast import __version__
+from kubecast.log.feeds import Feeds
+from kubecast.log.interface import Log
+from kubecast.log.keys import Keyring
+from kubecast.log.topics import DEFAULT_WINDOW_S, Topics
+from kubecast.model.errors import KubecastError
+from kubecast.runtime.logs import configure_logs
+from kubecast.tasks import first_of
+
+logger = structlog.get_logger()
+
+Options = dict[str, Any]
+
+_PRECEDENCE = (
+    ParameterSource.COMMANDLINE,
+    ParameterSource.ENVIRONMENT,
+    ParameterSource.DEFAULT_MAP,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class LogSettings:
+    kafka: str | None
+    embedded_log: Path | None
+    topics: Topics
+    keyring: Keyring
+
+    @classmethod
+    def of(cls, options: Options, *, cluster: str | None = None) -> "LogSettings":
+        """With no `cluster`, the key must be the fleet's."""
+        keyring = Keyring.load(options["key_file"])
+        if cluster:
+            keyring = keyring.for_cluster(cluster)
+        elif keyring.cluster:
+            raise KubecastError(
+                f"{options['key_file']} is the key of {keyring.cluster}: this needs the fleet's"
+            )
+        topics = Topics(options["topic_prefix"], options.get("audit_window", DEFAULT_WINDOW_S))
+        return cls(*_one_log(options["kafka"], options["embedded_log"]), topics, keyring)
+
+    @asynccontextmanager
+    async def connect(self, client: str) -> AsyncIterator[Log]:
+        log: Log
+        if self.kafka:
+            from kubecast.log.kafka import KafkaLog
+
+            log = KafkaLog(self.kafka, client_id=client)
+        else:
+            from kubecast.log.embedded import EmbeddedLog
+
+            log = EmbeddedLog(self.embedded_log)
+        try:
+            yield log
+        finally:
+            await log.close()
+
+    def feeds(self, log: Log) -> Feeds:
+        return Feeds(log, self.topics, self.keyring, time.time)
+
+
+def _one_log(kafka: str | None, embedded: Path | None) -> tuple[str | None, Path | None]:
+    if kafka and embedded:
+        source_of = click.get_current_context().get_parameter_source
+        ranks = [_PRECEDENCE.index(source_of(name)) for name in ("kafka", "embedded_log")]
+        if ranks[0] != ranks[1]:
+            return (kafka, None) if ranks[0] < ranks[1] else (None, embedded)
+    if bool(kafka) == bool(embedded):
+        raise click.UsageError("give one of --kafka and --embedded-log")
+    return kafka, embedded
+
+
+def run_service(options: Options, service: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Run until SIGTERM or Ctrl-C. Nothing is drained: a successor reads current intent."""
+    configure_logs(options["log_level"], options["log_format"])
+
+    async def main() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        logger.info("starting", version=__version__)
+        await first_of(service(), stop.wait())
+        logger.info("stopped")
+
+    # Most of what a service holds lives long and has no cycles, so frequent sweeps only cost time.
+    gc.set_threshold(50_000, 20, 100)
+    try:
+        uvloop.run(main())
+    except KubecastError:
+        raise
+    except Exception as error:
+        # An exception's own text can hold the value that it choked on.
+        where = "".join(traceback.format_tb(error.__traceback__))
+        logger.critical("crashed", error=type(error).__name__, where=where)
+        raise SystemExit(70) from None

@@ -1,0 +1,45 @@
+"""Finds in the topics everything that waits for `kubecast approve`."""
+
+from collections.abc import Iterator
+
+from kubecast.log.feed import Feed
+from kubecast.model.objects import Model
+from kubecast.model.records.commands import Action, Withdrawal
+from kubecast.model.records.events import ClusterHold, Unseen, definition_hold, origin_in
+from kubecast_cli.reading import Reading
+
+
+class Hold(Model, frozen=True):
+    id: str
+    cluster: str
+    what: str
+    count: int
+    # The newest record that is held: an approval goes no further than what was shown.
+    incarnation: str
+    through: int
+
+
+async def read_holds(reading: Reading) -> list[Hold]:
+    holds: list[Hold] = []
+    for stream in ("events", "commands"):
+        for cluster, feed in (await reading.read(stream, reading.clusters)).items():
+            offsets: dict[tuple[str, str], list[int]] = {}
+            for name, what, offset in _held_records(cluster, feed):
+                offsets.setdefault((name, what), []).append(offset)
+            holds += [
+                Hold(name, cluster, what, len(found), feed.incarnation, max(found))
+                for (name, what), found in offsets.items()
+            ]
+    return holds
+
+
+def _held_records(cluster: str, feed: Feed) -> Iterator[tuple[str, str, int]]:
+    for key, (body, offset) in feed.scope().values.items():
+        match body:
+            case Withdrawal(held=held, action=Action.DELETE) if held:
+                yield held.edit, f"deletions of copies of the rule {body.rule.name}", offset
+            case ClusterHold():
+                yield body.id, f"all changes, since the cluster was {body.cause.lower()}", offset
+            case Unseen(cause="DefinitionDeleted") if origin := origin_in(cluster, key):
+                what = f"the loss of each {origin.kind} that went with its CRD"
+                yield definition_hold(cluster, origin.type), what, offset

@@ -1,0 +1,109 @@
+"""Gives objects from files the form in which an API server would serve them."""
+
+import re
+from base64 import b64encode
+from collections.abc import Sequence
+
+from kubecast.model import marks
+from kubecast.model.cluster import CLUSTER_NAME
+from kubecast.model.errors import KubecastError
+from kubecast.model.objects import (
+    NAMESPACE,
+    SECRET,
+    Kind,
+    Object,
+    Origin,
+    annotations_of,
+    kind_of,
+    labels_of,
+    namespace_of,
+    origin_of,
+)
+from kubecast.model.rule import API_VERSION
+from kubecast.model.scopes import built_in_scope
+from kubecast_cli.files import Document
+
+DEFAULT_CLUSTER = "local"
+
+_OWN_KINDS = ("ReplicationRule", "Cluster")
+
+
+class Inputs:
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.objects: dict[Origin, Object] = {}
+        self.documents: dict[Origin, Document] = {}
+        self._scopes = _custom_scopes([document.obj for document in documents])
+        for document in documents:
+            obj = self._as_served(document)
+            origin = origin_of(_cluster_of(document), obj)
+            if origin in self.objects and self.objects[origin] != obj:
+                other = self.documents[origin]
+                raise KubecastError(
+                    f"{document.where}: it is also at {other.file}:{other.line}, and differs"
+                )
+            self.objects[origin], self.documents[origin] = obj, document
+
+    def is_namespaced(self, kind: Kind) -> bool:
+        """A custom kind is what its CRD says, else what its objects show, else namespaced."""
+        built_in = built_in_scope(kind)
+        return self._scopes.get((kind.group, kind.kind), True) if built_in is None else built_in
+
+    def _as_served(self, document: Document) -> Object:
+        obj, kind = dict(document.obj), kind_of(document.obj)
+        is_ours = kind.kind == "ReplicationRule" or kind.group == "kubecast.io"
+        if is_ours and (kind.api_version != API_VERSION or kind.kind not in _OWN_KINDS):
+            kinds = " and ".join(_OWN_KINDS)
+            raise KubecastError(f"{document.where}: kubecast's kinds are {kinds}, in {API_VERSION}")
+        metadata = {key: value for key, value in obj["metadata"].items() if value is not None}
+        metadata.pop("namespace", None)
+        if self.is_namespaced(kind):
+            metadata["namespace"] = namespace_of(obj) or "default"
+        if marks.CLUSTER in annotations_of(obj):
+            rest = {k: v for k, v in annotations_of(obj).items() if k != marks.CLUSTER}
+            del metadata["annotations"]
+            metadata |= {"annotations": rest} if rest else {}
+        if kind == NAMESPACE:
+            metadata["labels"] = {
+                **labels_of(obj),
+                **bare_namespace(metadata["name"])["metadata"]["labels"],
+            }
+        if kind == SECRET:
+            obj = _secret_as_served(obj, document)
+        return {**obj, "metadata": metadata}
+
+
+def bare_namespace(name: str) -> Object:
+    metadata = {"name": name, "labels": {"kubernetes.io/metadata.name": name}}
+    return {"apiVersion": NAMESPACE.api_version, "kind": NAMESPACE.kind, "metadata": metadata}
+
+
+def _cluster_of(document: Document) -> str:
+    cluster = annotations_of(document.obj).get(marks.CLUSTER, DEFAULT_CLUSTER)
+    if not re.fullmatch(CLUSTER_NAME, cluster):
+        raise KubecastError(f"{document.where}: the annotation {marks.CLUSTER} names no cluster")
+    return cluster
+
+
+def _secret_as_served(secret: Object, document: Document) -> Object:
+    maps = {field: secret.pop(field, None) or {} for field in ("data", "stringData")}
+    for field, values in maps.items():
+        if not isinstance(values, dict) or not all(isinstance(v, str) for v in values.values()):
+            raise KubecastError(f"{document.where}: {field} must map keys to text: use quotes")
+    encoded = {key: b64encode(text.encode()).decode() for key, text in maps["stringData"].items()}
+    data = maps["data"] | encoded
+    return {**secret, "type": secret.get("type") or "Opaque", **({"data": data} if data else {})}
+
+
+def _custom_scopes(objects: list[Object]) -> dict[tuple[str, str], bool]:
+    scopes: dict[tuple[str, str], bool] = {}
+    for obj in objects:
+        key = (kind_of(obj).group, obj["kind"])
+        scopes[key] = scopes.get(key, False) or bool(namespace_of(obj))
+    for obj in objects:
+        match obj:
+            case {
+                "kind": "CustomResourceDefinition",
+                "spec": {"group": str(group), "names": {"kind": str(kind)}, "scope": str(scope)},
+            }:
+                scopes[group, kind] = scope == "Namespaced"
+    return scopes

@@ -1,0 +1,72 @@
+"""What a cluster needs before `kubecast run` can serve it."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kubecast.kube.api import APPLY_PATCH, Api, ApiError
+from kubecast.kube.discovery import Discovery
+from kubecast.kube.watching import get, served
+from kubecast.model.cluster import CLUSTER
+from kubecast.model.crds import crds
+from kubecast.model.errors import KubecastError
+from kubecast.model.objects import NAMESPACE, Kind, kind_of, name_of
+from kubecast.model.rule import REPLICATION_RULE
+
+_AS_INSTALLER = {"fieldManager": "kubecast-install"}
+_ESTABLISH_S = 30
+
+
+async def install(api: Api, cluster: str, namespace: str) -> None:
+    discovery = Discovery(api)
+    with _explained(f"cannot install into {cluster}"):
+        for crd in crds():
+            path = (await served(discovery, kind_of(crd))).path(name=name_of(crd))
+            params = {**_AS_INSTALLER, "force": "true"}
+            await api.request("PATCH", path, params=params, body=crd, content_type=APPLY_PATCH)
+        await _create_missing(api, NAMESPACE, [namespace])
+        for _ in range(_ESTABLISH_S * 4):
+            if await _lacking(api, namespace) is None:
+                return
+            await asyncio.sleep(0.25)
+    raise KubecastError(f"{cluster} did not serve kubecast's CRDs within {_ESTABLISH_S} s")
+
+
+async def check_installed(api: Api, cluster: str, namespace: str) -> None:
+    """A cluster that is away is no reason to leave the others unserved."""
+    try:
+        lacking = await _lacking(api, namespace)
+    except ApiError:
+        return
+    if lacking:
+        raise KubecastError(f"{cluster} lacks {lacking}: run again with --install-crds")
+
+
+async def register(hub: Api, clusters: list[str]) -> None:
+    with _explained("cannot create the Cluster objects on the hub"):
+        await _create_missing(hub, CLUSTER, clusters)
+
+
+async def _lacking(api: Api, namespace: str) -> str | None:
+    discovery = Discovery(api)
+    for kind in (REPLICATION_RULE, CLUSTER):
+        if not await discovery.resolve(kind):
+            return f"the CRD of {kind.kind}"
+    found = await get(api, await served(discovery, NAMESPACE), "", namespace)
+    return None if found else f"the namespace {namespace}"
+
+
+async def _create_missing(api: Api, kind: Kind, names: list[str]) -> None:
+    resource = await served(Discovery(api), kind)
+    for name in names:
+        if await get(api, resource, "", name) is None:
+            body = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}}
+            await api.request("POST", resource.path(), params=_AS_INSTALLER, body=body)
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        raise KubecastError(f"{what}: {error.message or error}") from None

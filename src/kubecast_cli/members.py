@@ -1,0 +1,35 @@
+"""Runs a watcher or an applier from its settings."""
+
+from collections.abc import Callable
+from typing import NoReturn, Protocol
+
+from kubecast.kube.http import connect
+from kubecast.kube.identity import local_identity
+from kubecast.runtime.member import Member
+from kubecast_cli.connections import LogSettings, Options, run_service
+
+
+class Service(Protocol):
+    async def run(self) -> NoReturn: ...
+
+
+def run_member(role: str, service: Callable[[Member], Service], options: Options) -> None:
+    cluster, namespace = options["cluster"], options["namespace"]
+    settings = LogSettings.of(options, cluster=cluster)
+
+    async def serve() -> None:
+        async with (
+            connect(options["kubeconfig"], options["context"]) as api,
+            settings.connect(f"kubecast-{role}-{cluster}") as log,
+        ):
+            identity = options["identity"] or local_identity(f"{api.server} {namespace} {role}")
+            member = Member(
+                cluster=cluster,
+                api=api,
+                feeds=settings.feeds(log),
+                identity=identity,
+                namespace=namespace,
+            )
+            await service(member).run()
+
+    run_service(options, serve)

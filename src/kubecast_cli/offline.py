@@ -1,0 +1,156 @@
+"""Plans from files. They stand in for the watchers, and the live planner's code does the rest."""
+
+from collections.abc import Iterator
+
+from kubecast.dialects.replication_rule import compile_rule
+from kubecast.model import marks
+from kubecast.model.cluster import CLUSTER
+from kubecast.model.errors import KubecastError, Reason
+from kubecast.model.objects import NAMESPACE, Model, Object, Origin, origin_of
+from kubecast.model.records.commands import Placement
+from kubecast.model.records.envelope import Gone, Stored
+from kubecast.model.records.events import Mark, Observed, mark_key, object_key
+from kubecast.model.requests import STANDING_REQUESTS, WatchRequest
+from kubecast.model.rule import REPLICATION_RULE, Mode
+from kubecast.model.status import Failure
+from kubecast.planning.cluster_plan import ClusterPlan
+from kubecast.planning.fleet import Fleet
+from kubecast.planning.shares import share_of
+from kubecast_applier.ownership import IN_THE_WAY, is_ours, may_adopt
+from kubecast_cli.inputs import DEFAULT_CLUSTER, Inputs, bare_namespace
+
+# Copies can be sources, and even rules. No honest chain of them is this long.
+_MAX_ROUNDS = 64
+
+
+def likely_hub(inputs: Inputs) -> str:
+    """Where the Cluster objects are; else where the rules are, preferring the usual names."""
+    for kind in (CLUSTER, REPLICATION_RULE):
+        if homes := [origin.cluster for origin in inputs.objects if origin.type == kind]:
+            return next((name for name in ("hub", DEFAULT_CLUSTER) if name in homes), min(homes))
+    return DEFAULT_CLUSTER
+
+
+class OfflineFleet:
+    def __init__(self, inputs: Inputs, hub: str) -> None:
+        self.copies: dict[Origin, Object] = {}
+        self._inputs = inputs
+        self._fleet = Fleet(hub, compile_rule)
+        self._plans: dict[str, ClusterPlan] = {}
+        self._refusals: list[tuple[Origin, Failure]] = []
+        self._news = False
+        for origin, obj in inputs.objects.items():
+            self._publish(origin, obj)
+        for cluster in sorted({hub, *self._named_clusters()}):
+            self._join(cluster)
+        for origin in inputs.objects:
+            if origin.namespace:
+                self._imply(origin.cluster, origin.namespace)
+        for _ in range(_MAX_ROUNDS):
+            self._news = False
+            for plan in self._plans.values():
+                self._settle(plan)
+            self._write_copies()
+            if not self._news:
+                return
+        raise KubecastError(f"copies still lead to more copies after {_MAX_ROUNDS} rounds")
+
+    def failures(self) -> list[tuple[Origin, Failure]]:
+        """By rule. Nothing is applied here, so nothing counts as being on its way."""
+        found = list(self._refusals)
+        for plan in self._plans.values():
+            for rule, route in plan.claims.routes.items():
+                share = share_of(plan, route)
+                found += [(rule, failure) for failure in (share.failures if share else ())]
+        return [each for each in dict.fromkeys(found) if each[1].reason is not Reason.PROGRESSING]
+
+    def _named_clusters(self) -> Iterator[str]:
+        for origin in self._inputs.objects:
+            yield origin.name if origin.type == CLUSTER else origin.cluster
+        for view in self._fleet.views.values():
+            for scope in filter(None, (rule.scope for rule in view.rules.values())):
+                for selection in filter(None, (scope.source_clusters, scope.target_clusters)):
+                    yield from selection.spelled_out
+
+    def _join(self, cluster: str) -> None:
+        self._plans[cluster] = ClusterPlan(cluster, self._fleet)
+        for request in STANDING_REQUESTS:
+            self._answer(cluster, request)
+        member = Origin(self._fleet.hub, *CLUSTER, "", cluster)
+        # Where the files list the fleet's Clusters, a cluster that they leave out is not in it.
+        if not any(origin.type == CLUSTER for origin in self._inputs.objects):
+            bare = {"apiVersion": member.api_version, "kind": member.kind}
+            self._publish(member, {**bare, "metadata": {"name": cluster}})
+
+    def _settle(self, plan: ClusterPlan) -> None:
+        plan.claims.update_routes()
+        for route in list(plan.claims.routes.values()):
+            for cluster, requests in route.requests.items():
+                for request in requests.values():
+                    self._answer(cluster, request)
+        while changes := plan.step():
+            for change in changes:
+                plan.command_changed(change.key, Stored(change.body, 0))
+        for units in plan.claims.units.values():
+            for unit in units.values():
+                for namespace in unit.plan.named_namespaces():
+                    self._imply(plan.cluster, namespace)
+
+    def _write_copies(self) -> None:
+        before, self.copies, self._refusals = self.copies, {}, []
+        for cluster, plan in self._plans.items():
+            for placement in plan.intent.assignments.values():
+                if isinstance(placement, Placement) and (copy := self._copy_for(plan, placement)):
+                    self.copies[origin_of(cluster, copy)] = copy
+        for origin in before.keys() - self.copies.keys():
+            self._publish(origin, self._inputs.objects.get(origin))
+        for origin, copy in self.copies.items():
+            if copy != before.get(origin):
+                self._publish(origin, copy)
+
+    def _copy_for(self, plan: ClusterPlan, placement: Placement) -> Object | None:
+        """What an applier would write, with the files as its cluster."""
+        target, policy = placement.target, plan.intent.policies[placement.rule]
+        place = Origin(
+            plan.cluster, placement.api_version, target.kind, target.namespace, target.name
+        )
+        there = self._inputs.objects.get(place)
+        home = self._fleet.view(plan.cluster).namespace(target.namespace)
+        if policy.suspended or policy.mode is Mode.OBSERVE:
+            message = (
+                f"it writes nothing, since it {'is suspended' if policy.suspended else 'observes'}"
+            )
+            failure = Failure(Reason.OUT_OF_SYNC, message)
+        elif there and not (
+            is_ours(there, placement.rule, None)
+            or (
+                policy.adoption
+                and may_adopt(there, policy.adoption, home if isinstance(home, dict) else None)
+            )
+        ):
+            failure = Failure(Reason.CONFLICT, IN_THE_WAY, plan.cluster, str(target))
+        else:
+            return plan.intent.contents[placement.content].at(target)
+        self._refusals.append((placement.rule, failure))
+        return None
+
+    def _imply(self, cluster: str, namespace: str) -> None:
+        if ("", namespace) not in self._fleet.view(cluster).objects[NAMESPACE]:
+            self._publish(Origin(cluster, *NAMESPACE, "", namespace), bare_namespace(namespace))
+
+    def _answer(self, cluster: str, request: WatchRequest) -> None:
+        if request.id not in self._fleet.view(cluster).marks:
+            mark = Mark(request, namespaced=self._inputs.is_namespaced(request.type))
+            self._apply(cluster, mark_key(request.id), mark)
+
+    def _publish(self, origin: Origin, obj: Object | None) -> None:
+        body = Observed(obj, marks.is_copy(obj)) if obj else Gone()
+        self._apply(origin.cluster, object_key(origin.type, origin.namespace, origin.name), body)
+
+    def _apply(self, cluster: str, key: str, body: Model) -> None:
+        self._news = True
+        origin = self._fleet.view(cluster).apply(key, body)
+        for plan in self._plans.values():
+            plan.settings_changed()
+            if origin:
+                plan.claims.object_changed(origin)

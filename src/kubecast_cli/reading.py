@@ -1,0 +1,72 @@
+"""How commands that look at the fleet read its topics: once, up to their current ends."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import ExitStack
+from typing import TypeVar
+
+import uvloop
+
+from kubecast.dialects.replication_rule import compile_rule
+from kubecast.log.feed import Feed
+from kubecast.log.feeds import Feeds
+from kubecast.log.topics import Stream
+from kubecast.model.errors import KubecastError
+from kubecast.planning.fleet import Fleet
+from kubecast.runtime.logs import configure_logs
+from kubecast.tasks import first_of
+from kubecast_cli.connections import LogSettings, Options
+
+T = TypeVar("T")
+
+_TIMEOUT_S = 300
+
+
+class Reading:
+    def __init__(self, feeds: Feeds, clusters: list[str], stack: ExitStack) -> None:
+        self.feeds = feeds
+        self.clusters = clusters  # those that have topics
+        self._stack = stack
+
+    async def read(self, stream: Stream, clusters: Iterable[str]) -> dict[str, Feed]:
+        found = {c: self._stack.enter_context(self.feeds.open(stream, c)) for c in clusters}
+        await self.feeds.catch_up(found.values())
+        for feed in found.values():
+            if cause := feed.scope().foreign_key:
+                raise KubecastError(f"wrong key for {feed.topic}: of its newest record, {cause}")
+        return found
+
+    async def fleet(self, hub: str, clusters: Iterable[str]) -> Fleet:
+        fleet = Fleet(hub, compile_rule)
+        for cluster, feed in (await self.read("events", clusters)).items():
+            for key, stored in feed.scope().values.items():
+                fleet.view(cluster).apply(key, stored.body)
+        return fleet
+
+
+def with_reading(options: Options, work: Callable[[Reading], Awaitable[T]]) -> T:
+    settings = LogSettings.of(options)
+    if settings.embedded_log and not settings.embedded_log.exists():
+        raise KubecastError(f"there is no log at {settings.embedded_log}")
+    configure_logs("error", "text")
+    results: list[T] = []
+
+    async def main() -> None:
+        async with settings.connect("kubecast-cli") as log:
+            clusters = settings.topics.clusters(await log.topics())
+            if not clusters:
+                raise KubecastError(
+                    f"no cluster has topics that start with {settings.topics.prefix}"
+                )
+            feeds = settings.feeds(log)
+
+            async def collect() -> None:
+                results.append(await work(Reading(feeds, clusters, stack)))
+
+            with ExitStack() as stack:
+                await first_of(collect(), feeds.run(), asyncio.sleep(_TIMEOUT_S))
+
+    uvloop.run(main())
+    if not results:
+        raise KubecastError(f"the topics could not be read within {_TIMEOUT_S} s")
+    return results[0]

@@ -1,0 +1,155 @@
+"""Settings that commands share. A flag beats a KUBECAST_* variable, which beats the file."""
+
+import re
+from collections.abc import Callable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import yaml
+
+from kubecast.log.topics import DEFAULT_PREFIX
+from kubecast.model.cluster import CLUSTER_NAME
+from kubecast_cli.files import decode_text
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_MAX_CONFIG_BYTES = 64 * 1024
+_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_SHORTEST_WINDOW_S = 5
+
+
+class Matching(click.ParamType[str]):
+    def __init__(self, name: str, pattern: str, allowed: str) -> None:
+        self.name = name
+        self._pattern = re.compile(pattern)
+        self._allowed = allowed
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not self._pattern.fullmatch(str(value)):
+            self.fail(f"{value!r} is not {self._allowed}", param, ctx)
+        return str(value)
+
+
+class _Window(click.ParamType[float]):
+    name = "duration"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        if isinstance(value, float):
+            return value
+        found = re.fullmatch(r"(\d{1,7})([smhd])", str(value))
+        if not found or (seconds := int(found[1]) * _UNITS_S[found[2]]) < _SHORTEST_WINDOW_S:
+            self.fail(f"{value!r} is not a time of at least 5s, such as 36h or 7d", param, ctx)
+        return float(seconds)
+
+
+NAME = Matching("name", CLUSTER_NAME, "a name of up to 63 lower-case letters, digits and dashes")
+FILE = click.Path(dir_okay=False, path_type=Path)
+_ADDRESS = r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}"
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "kafka": {
+        "type": Matching("brokers", rf"{_ADDRESS}(,{_ADDRESS})*", "HOST:PORT, or a list of them"),
+        "help": "Kafka's bootstrap servers, as HOST:PORT[,HOST:PORT].",
+    },
+    "embedded-log": {"type": FILE, "help": "A SQLite log to use in place of Kafka."},
+    "key-file": {"type": FILE, "required": True, "help": "The key that seals records."},
+    "topic-prefix": {
+        "type": Matching("prefix", r"[-\w.]{1,100}", "up to 100 letters, digits, and . _ -"),
+        "default": DEFAULT_PREFIX,
+        "help": "What the names of this fleet's topics start with.",
+    },
+    "audit-window": {
+        "type": _Window(),
+        "default": "7d",
+        "help": "How long topics keep their whole history. Give every service the same.",
+    },
+    "hub": {"type": NAME, "default": "hub", "help": "The cluster whose rules rule the fleet."},
+    "cluster": {"type": NAME, "required": True, "help": "This cluster's name in the fleet."},
+    "kubeconfig": {"type": FILE, "help": "Left out: as kubectl, and else the pod's own account."},
+    "context": {"help": "The kubeconfig's context. Left out: its current one."},
+    "namespace": {"type": NAME, "default": "kubecast-system", "help": "Where the Lease lives."},
+    "identity": {"help": "This replica's name. Left out: the host's, with a number."},
+    "log-level": {
+        "type": click.Choice(["debug", "info", "warning", "error"]),
+        "default": "info",
+        "help": "The least that is logged.",
+    },
+    "log-format": {
+        "type": click.Choice(["auto", "json", "text"]),
+        "default": "auto",
+        "help": "auto is text at a terminal, and JSON elsewhere.",
+    },
+    "state-dir": {
+        "type": click.Path(file_okay=False, path_type=Path),
+        "help": "Where the log and the key are kept. Left out: kubecast in XDG_STATE_HOME.",
+    },
+}
+
+LOG = ("kafka", "embedded-log", "key-file", "topic-prefix")
+SERVICE = (*LOG, "audit-window", "identity", "log-level", "log-format")
+MEMBER = (*SERVICE, "cluster", "kubeconfig", "context", "namespace")
+
+
+def settings(*names: str) -> Callable[[Command], Command]:
+    """Give a command these settings, and `--config`."""
+
+    def decorate(command: Command) -> Command:
+        command = click.option(
+            "--config",
+            type=FILE,
+            envvar="KUBECAST_CONFIG",
+            show_envvar=True,
+            is_eager=True,
+            expose_value=False,
+            callback=lambda ctx, _, path: _read_config(ctx, path, names),
+            help="A YAML file of settings, by the names of their flags.",
+        )(command)
+        for name in reversed(names):
+            variable = "KUBECAST_" + name.upper().replace("-", "_")
+            command = click.option(
+                f"--{name}", envvar=variable, show_envvar=True, show_default=True, **_OPTIONS[name]
+            )(command)
+        return command
+
+    return decorate
+
+
+def _read_config(ctx: click.Context, path: Path | None, names: tuple[str, ...]) -> None:
+    """One file can serve every command, so it may hold settings that this one does not take."""
+    if path is None:
+        return
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise click.ClickException(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > _MAX_CONFIG_BYTES:
+        raise click.ClickException(f"{path} is larger than {_MAX_CONFIG_BYTES // 1024} KiB")
+    found = _parse_config(decode_text(data, str(path)), path)
+    ctx.default_map = {name.replace("-", "_"): found[name] for name in names if name in found}
+
+
+def _parse_config(text: str, path: Path) -> dict[str, str]:
+    try:
+        documents = [doc for doc in yaml.compose_all(text, yaml.BaseLoader) if doc.value]
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise click.ClickException(f"{path}:{mark.line + 1 if mark else 1}: invalid YAML") from None
+    found: dict[str, str] = {}
+    for document in documents:
+        if not isinstance(document, yaml.MappingNode):
+            raise click.ClickException(f"{path}: expected lines of the form `name: value`")
+        for key, value in document.value:
+            name = key.value if isinstance(key, yaml.ScalarNode) else ""
+            where = f"{path}:{key.start_mark.line + 1}"
+            if name not in _OPTIONS:
+                hint = "".join(f": did you mean {n}?" for n in get_close_matches(name, _OPTIONS, 1))
+                raise click.ClickException(f"{where}: {name!r} is not a setting{hint}")
+            if name in found or not isinstance(value, yaml.ScalarNode):
+                raise click.ClickException(f"{where}: {name} takes exactly one value")
+            found[name] = value.value
+    return found
