@@ -62,6 +62,7 @@ class KafkaReader:
         self._newly_followed: set[str] = set()
         self._look_again_at = 0.0
         self._failure: LogError | None = None
+        self._outage: LogError | None = None  # a failed request that no answer has followed yet
         self._wake = asyncio.Event()
         self._closed = False
 
@@ -89,6 +90,9 @@ class KafkaReader:
             self._raise_failure()
             self._start_requests(loop.time())
             if loop.time() >= return_at:
+                # No news must not pass for a quiet log while a broker hangs on the next attempt.
+                if self._outage is not None and self._unrouted:
+                    raise LogError(str(self._outage))
                 return []
             must_look = self._unrouted and self._routing is None
             wake_at = min(return_at, self._look_again_at) if must_look else return_at
@@ -140,8 +144,9 @@ class KafkaReader:
             routing, self._routing = self._routing, None
             try:
                 self._route(routing.result())
+                self._outage = None
             except LogError as error:
-                self._failure = error
+                self._failure = self._outage = error
         return [news for lane in self._lanes() for news in self._take_fetch(lane)]
 
     def _route(self, described: dict[str, Topic | LogError]) -> None:
@@ -164,7 +169,7 @@ class KafkaReader:
         try:
             answers = lane.session.accept(fetch.result())
         except LogError as error:
-            self._failure = error
+            self._failure = self._outage = error
             for topic in list(lane.session.positions):
                 self._set_aside(lane.session, topic)
             lane.session.restart()

@@ -1,0 +1,29 @@
+"""Wakes this process's waiters when it changes the log itself."""
+
+import asyncio
+
+
+class Bell:
+    def __init__(self) -> None:
+        self._waiters: dict[asyncio.Future[None], None] = {}  # ordered, so that runs repeat
+
+    def ring(self) -> None:
+        for waiter in self._waiters:
+            _wake(waiter)
+
+    async def wait(self, timeout_s: float) -> None:
+        """Until the next ring, or the timeout."""
+        loop = asyncio.get_running_loop()
+        waiter = loop.create_future()
+        self._waiters[waiter] = None
+        timer = loop.call_later(timeout_s, _wake, waiter)
+        try:
+            await waiter
+        finally:
+            timer.cancel()
+            del self._waiters[waiter]
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
