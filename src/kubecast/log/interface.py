@@ -101,6 +101,7 @@ class Log(Protocol):
         """Append durably and in order, and give the last message's offset.
 
         After an error, or a cancellation, some prefix of the messages is appended, now or later.
+        With no messages, it gives the offset before the topic's end.
         """
 
     def reader(self) -> Reader: ...

@@ -1,0 +1,72 @@
+"""Assignment is complete, even and sticky."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kubecast.log.assignment import Holding, assign
+
+seeded = settings(derandomize=True, deadline=None, database=None)
+topic_sets = st.frozensets(st.integers(0, 40).map("topic-{}".format), max_size=40)
+groups = st.dictionaries(
+    st.sampled_from("abcdefg"), st.builds(Holding, st.integers(-1, 3), topic_sets), min_size=1
+)
+
+
+def holding(shares):
+    return {member: Holding(9, share) for member, share in shares.items()}
+
+
+@seeded
+@given(topic_sets, groups)
+def test_every_topic_has_one_owner_and_shares_are_even_whatever_members_say(topics, members):
+    shares = assign(topics, members)
+
+    sizes = [len(shares[member]) for member in members]
+    assert sorted(topic for share in shares.values() for topic in share) == sorted(topics)
+    assert max(sizes) - min(sizes) <= 1
+    assert assign(sorted(topics, reverse=True), dict(reversed(members.items()))) == shares
+    assert assign(topics, holding(shares)) == shares
+
+
+@seeded
+@given(topic_sets, groups, st.sampled_from(["0", "z"]))
+def test_a_new_member_moves_only_the_topics_that_it_takes(topics, members, newcomer):
+    before = assign(topics, members)
+
+    after = assign(topics, holding(before) | {newcomer: Holding()})
+
+    assert all(after[member] <= before[member] for member in members)
+
+
+@seeded
+@given(topic_sets, groups)
+def test_a_member_that_leaves_moves_only_its_own_topics(topics, members):
+    before = assign(topics, members | {"leaver": Holding()})
+    del before["leaver"]
+
+    after = assign(topics, holding(before))
+
+    assert all(after[member] >= before[member] for member in members)
+
+
+@seeded
+@given(topic_sets, groups)
+def test_a_new_topic_moves_no_other(topics, members):
+    before = assign(topics, members)
+
+    after = assign(topics | {"new"}, holding(before))
+
+    assert all(after[member] >= before[member] for member in members)
+
+
+def test_a_woken_member_does_not_take_back_what_went_to_others_since():
+    members = {
+        "asleep": Holding(1, frozenset("ab")),
+        "awake": Holding(2, frozenset("ab")),
+    }
+
+    assert assign("abcd", members) == {"awake": frozenset("ab"), "asleep": frozenset("cd")}
+
+
+def test_a_group_without_members_assigns_nothing():
+    assert assign(["a"], {}) == {}
