@@ -14,6 +14,7 @@ from kubecast.model.objects import (
     Object,
     Origin,
     annotations_of,
+    flaw_in,
     kind_of,
     labels_of,
     namespace_of,
@@ -35,6 +36,8 @@ class Inputs:
         self._scopes = _custom_scopes([document.obj for document in documents])
         for document in documents:
             obj = self._as_served(document)
+            if flaw := flaw_in(obj):
+                raise KubecastError(f"{document.where}: {flaw}")
             origin = origin_of(_cluster_of(document), obj)
             if origin in self.objects and self.objects[origin] != obj:
                 other = self.documents[origin]

@@ -191,8 +191,8 @@ class Reconciler:
         kind = Kind(assignment.api_version, target.kind)
         attempts = self._attempts[target] = self._attempts.get(target, 0) + 1
         if (copies := self._copies.get(kind)) and error.status in (0, 404, 409):
-            # What was seen of it is out of date. A refused create then reads it afresh.
-            copies.forget(target)
+            # What was seen of it may be out of date, so it is read afresh.
+            copies.seen.pop(target, None)
         if error.status in (404, 409) and attempts <= _RACES_ALLOWED:
             self._queue.add_later(target, _FIRST_RETRY_S * (attempts - 1))
             return None

@@ -9,6 +9,7 @@ import structlog
 from kubecast.dialects.replication_rule import compile_rule
 from kubecast.log.feeds import Feeds
 from kubecast.model.cluster import ClusterFacts
+from kubecast.model.errors import KubecastError
 from kubecast.model.records.envelope import Change
 from kubecast.model.records.heartbeats import ClusterReport, Heartbeat, heartbeat_key, report_key
 from kubecast.model.times import rfc3339
@@ -98,9 +99,11 @@ class Planner:
                 self._update_silent()
 
         async def judge() -> None:
-            async with self._desk.views.read(self._fleet.hub, hub_changed):
+            async with self._desk.views.read(self._fleet.hub, hub_changed) as hub:
                 while True:
                     self._update_silent()
+                    if hub.loaded and not hub.incarnation:
+                        raise KubecastError(f"{hub.topic} does not exist: is --hub right?")
                     await asyncio.sleep(_JUDGE_SILENCE_EVERY_S)
                     await self._silence_in_doubt.wait()
 

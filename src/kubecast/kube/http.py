@@ -182,7 +182,8 @@ def _headers(authorization: str | None, content_type: str) -> dict[str, str]:
     headers = {
         "Accept": JSON,
         "Content-Type": content_type,
-        "User-Agent": f"kubecast/{__version__}",
+        # The default field manager is named after this, and must not be the one of copies.
+        "User-Agent": f"kubecast-client/{__version__}",
     }
     if authorization:
         headers["Authorization"] = authorization

@@ -116,7 +116,9 @@ class Seal:
         is_gone = envelope.type == _TYPE_NAMES[Gone]
         if plain is None or (envelope.subject.encode(), is_gone) != (entry.key, entry.tombstone):
             raise UnreadableError("it was altered, or sealed for another place")
-        return _read(envelope, plain)
+        with suppress(ValueError):
+            return _read(envelope, plain)
+        raise UnreadableError("its epoch or sequence is not a number")
 
 
 def _read(envelope: Envelope, plain: bytes) -> Record:

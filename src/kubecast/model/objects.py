@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, ValidationError, convert
 from msgspec.json import Encoder
 
 Json: TypeAlias = Any
@@ -64,6 +64,32 @@ class Origin(Model, frozen=True, order=True, cache_hash=True):
 
     def __str__(self) -> str:
         return f"{self.cluster}/{self.place}"
+
+
+class _Metadata(Model, frozen=True):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    generation: int = 0
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
+class _Head(Model, frozen=True):
+    """The parts of an object that kubecast relies on."""
+
+    api_version: str
+    kind: str
+    metadata: _Metadata
+
+
+def flaw_in(obj: Object) -> str:
+    """What no API server would serve in an object's head, without its value. Empty if nothing."""
+    try:
+        convert(obj, _Head)
+    except ValidationError as error:
+        return str(error).replace("$.", "")
+    return ""
 
 
 def group_of(api_version: str) -> str:

@@ -80,6 +80,11 @@ class Claims:
         touched = Touched()
         rules, self._stale_routes = self._stale_routes, {}
         sources, self._stale_sources = self._stale_sources, {}
+        for rule, route in self.routes.items():
+            if route.fuse.runaways and any(map(route.admits, sources)):
+                # The change may be the cure, and then the sources that were not tried must be.
+                rules |= {rule: None} if route.fuse.blown else {}
+                route.fuse.runaways = 0
         for rule in rules:
             touched.rules[rule] = None
             offered = self.routes[rule].sources(self._fleet) if rule in self.routes else ()

@@ -12,7 +12,16 @@ from typing import Final, Literal, TypeAlias
 
 from kubecast.model.cluster import CLUSTER, ClusterSpec, Share
 from kubecast.model.errors import InvalidRuleError
-from kubecast.model.objects import NAMESPACE, Kind, Model, Object, Origin, labels_of
+from kubecast.model.objects import (
+    NAMESPACE,
+    Kind,
+    Model,
+    Object,
+    Origin,
+    flaw_in,
+    labels_of,
+    origin_of,
+)
 from kubecast.model.parsing import parse_spec
 from kubecast.model.records.envelope import Gone, Unreadable
 from kubecast.model.records.events import (
@@ -105,6 +114,8 @@ class ClusterView:
 
     def _apply_object(self, origin: Origin, body: Model) -> None:
         kind, place = origin.type, (origin.namespace, origin.name)
+        if isinstance(body, Observed | Gone) and not _is_well_formed(body.object, origin):
+            body = Unreadable()
         if isinstance(body, Gone):
             self.objects[kind].pop(place, None)
         else:
@@ -144,13 +155,24 @@ class Fleet:
         found = view.find(RULES_ID, origin.type, origin.namespace, origin.name)
         return view.rules[origin] if isinstance(found, Observed) else found
 
+    @property
+    def knows_members(self) -> bool:
+        """A hub with no Cluster at all is more likely the wrong hub than an emptied fleet."""
+        hub = self.view(self.hub)
+        return hub.synced(CLUSTERS_ID) and bool(hub.objects[CLUSTER])
+
     def member(self, cluster: str) -> Member | Unknown | None:
         hub = self.view(self.hub)
-        found = hub.find(CLUSTERS_ID, CLUSTER, "", cluster)
+        found = hub.find(CLUSTERS_ID, CLUSTER, "", cluster) if self.knows_members else UNKNOWN
         return hub.members[cluster] if isinstance(found, Observed) else found
 
     def member_names(self) -> list[str]:
         return [name for _, name in self.view(self.hub).objects[CLUSTER]]
+
+
+def _is_well_formed(obj: Object | None, origin: Origin) -> bool:
+    """One cluster's watcher, however broken, must not be able to stop the planners of all."""
+    return obj is None or (not flaw_in(obj) and origin_of(origin.cluster, obj) == origin)
 
 
 def _member(obj: Object) -> Member:

@@ -48,6 +48,10 @@ def selects_cluster(
     return member is not None and selection.selects(cluster, member.labels)
 
 
+def members_unknown(fleet: Fleet) -> Hold:
+    return waiting("the hub's Cluster objects are not known, or it has none", fleet.hub)
+
+
 def source_candidates(rule: Rule, scope: Scope, target: str, fleet: Fleet) -> list[str]:
     """Every cluster from which this rule could send something to `target`."""
     if scope.source_clusters is None:
@@ -65,7 +69,7 @@ def link(rule: Rule, scope: Scope, source: str, target: str, fleet: Fleet) -> Li
     if reads is False:
         return unmatched("the source's cluster is not selected")
     if reads is UNKNOWN or writes is UNKNOWN:
-        return waiting("the hub's Cluster objects are not known", fleet.hub)
+        return members_unknown(fleet)
     shares = shares_for(rule.id, source, scope.sources.type.group, scope.sources.kind, fleet)
     if isinstance(shares, NoClaim | Hold):
         return shares
@@ -87,7 +91,7 @@ def shares_for(
         return [Share(kind, group)]
     owner, reader = fleet.member(source), fleet.member(rule.cluster)
     if owner is UNKNOWN or reader is UNKNOWN:
-        return waiting("the hub's Cluster objects are not known", fleet.hub)
+        return members_unknown(fleet)
     offered = owner.shares if owner else ()
     if offered is UNKNOWN:
         message = f"its Cluster is invalid: {owner.problem if owner else ''}"

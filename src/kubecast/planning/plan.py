@@ -24,6 +24,7 @@ from kubecast.model.requests import digest, home_namespace
 from kubecast.model.rule import Mode
 from kubecast.model.status import Failure
 from kubecast.planning.fleet import UNKNOWN, Fleet
+from kubecast.planning.fuse import is_runaway
 from kubecast.planning.hierarchy import depths, related
 from kubecast.planning.links import Link
 from kubecast.planning.marking import Hop, closes_a_cycle, marked, path_of
@@ -54,6 +55,8 @@ class SourcePlan:
         self._expression_names: frozenset[str] | None = None
         self._shared: tuple[str, Content] | Hold | None = None
         self._shared_name: str | None = None
+        self._untried = True
+        self._runaway: RenderError | None = None
         self._link = route.link_from(source, fleet)
         # A verdict that holds for every namespace, if there is one.
         self.blanket = self._judge_source()
@@ -239,12 +242,21 @@ class SourcePlan:
             self._unknown.add(name)
 
     def _context_for(self, names: frozenset[str], namespace: Object | None = None) -> Object:
+        """Every evaluation starts here."""
         if not self._unknown.isdisjoint(names):
             raise _MissingContextError
+        if self._runaway:
+            raise RenderError(self._runaway.code, self._runaway.path, self._runaway.detail)
+        if self._untried:
+            self._route.fuse.check()
+            self._untried = False
         return {**self._context, "targetNamespace": namespace} if namespace else self._context
 
     def _held_by(self, error: Exception) -> Hold:
         if isinstance(error, RenderError):
+            if is_runaway(error) and not self._runaway:
+                self._runaway = error
+                self._route.fuse.runaways += 1
             return Hold(self._failure(Reason.RENDER_FAILED, str(error)))
         return Hold(self._failure(Reason.PROGRESSING, "its Cluster or Namespace is not known"))
 

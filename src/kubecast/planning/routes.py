@@ -10,8 +10,16 @@ from kubecast.model.requests import WatchRequest
 from kubecast.model.scopes import built_in_scope
 from kubecast.model.selection import Selection
 from kubecast.model.status import Failure
-from kubecast.planning.fleet import CLUSTERS_ID, NAMESPACES_ID, UNKNOWN, Fleet, Unknown
-from kubecast.planning.links import Link, Linkage, link, shares_for, source_candidates
+from kubecast.planning.fleet import NAMESPACES_ID, UNKNOWN, Fleet, Unknown
+from kubecast.planning.fuse import Fuse
+from kubecast.planning.links import (
+    Link,
+    Linkage,
+    link,
+    members_unknown,
+    shares_for,
+    source_candidates,
+)
 from kubecast.planning.rule import Rule, Scope
 from kubecast.planning.verdicts import Hold, NoClaim, waiting
 
@@ -29,6 +37,7 @@ class Route:
     refused: list[Failure] = field(default_factory=list)
     # Clusters that are yet to answer a request. An answer that says no is an answer.
     awaited: list[str] = field(default_factory=list)
+    fuse: Fuse = field(default_factory=Fuse, compare=False)
 
     @property
     def failures(self) -> list[Failure]:
@@ -99,8 +108,8 @@ def _find_links(route: Route, scope: Scope, fleet: Fleet) -> None:
             case NoClaim(failure=Failure() as failure):
                 route.refused.append(failure)
     selects_clusters = scope.source_clusters is not None or scope.target_clusters is not None
-    if selects_clusters and not fleet.view(fleet.hub).synced(CLUSTERS_ID):
-        route.unsynced.append(waiting("the hub's Cluster objects are not known", fleet.hub).failure)
+    if selects_clusters and not fleet.knows_members:
+        route.unsynced.append(members_unknown(fleet).failure)
 
 
 def _find_scopes(route: Route, scope: Scope, fleet: Fleet) -> None:

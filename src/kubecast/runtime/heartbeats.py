@@ -97,10 +97,10 @@ class Heartbeats:
             return None
         try:
             stamp, change = self._seal(cluster).open(entry)
-        except UnreadableError:
+            sent_unix_s = unix_s_of(stamp.time)
+        except (UnreadableError, ValueError):
             # Its sender counts as silent, and that is what gets reported.
             return None
-        sent_unix_s = unix_s_of(stamp.time)
         return Beat(
             key, change.body, sent_unix_s, 0 if live else max(self._feeds.now() - sent_unix_s, 0)
         )

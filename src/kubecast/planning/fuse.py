@@ -1,0 +1,33 @@
+"""Stops a runaway expression from being run again for every source and namespace.
+
+Each evaluation has its own limits, but ten thousand of them that all reach those limits would
+stall the planner, and with it every other rule.
+"""
+
+from dataclasses import dataclass
+
+from kubecast.model.errors import RenderError
+
+RUNAWAY_SOURCES = 10  # of one rule, in one cluster
+
+_LIMIT_CODES = ("TooManySteps", "TooLarge", "TooDeep")
+
+
+def is_runaway(error: RenderError) -> bool:
+    return error.code in _LIMIT_CODES
+
+
+@dataclass(slots=True)
+class Fuse:
+    """Counts the sources that ran away. Once it is blown, the rule's other sources are held."""
+
+    runaways: int = 0
+
+    @property
+    def blown(self) -> bool:
+        return self.runaways >= RUNAWAY_SOURCES
+
+    def check(self) -> None:
+        if self.blown:
+            detail = f"{RUNAWAY_SOURCES} other sources reached a limit, so this one was not tried"
+            raise RenderError("Runaway", "spec", detail)

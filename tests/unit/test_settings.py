@@ -1,0 +1,81 @@
+"""Flags, variables and the settings file, through the commands that take them."""
+
+import pytest
+from click.testing import CliRunner
+
+from kubecast.log.keys import Keyring
+from kubecast_cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("KAFKA", "EMBEDDED_LOG", "KEY_FILE", "CONFIG"):
+        monkeypatch.delenv(f"KUBECAST_{name}", raising=False)
+    assert run("keys new --out fleet.key").exit_code == 0
+    assert run("keys derive east --key-file fleet.key --out east.key").exit_code == 0
+    return tmp_path
+
+
+def run(line, **env):
+    return CliRunner().invoke(main, line.split(), env=env)
+
+
+def test_a_derived_key_is_the_one_that_planners_derive(folder):
+    fleet = Keyring.load(folder / "fleet.key")
+
+    assert Keyring.load(folder / "east.key") == fleet.for_cluster("east")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_flag_beats_a_variable_which_beats_the_file(folder, encoding):
+    (folder / "c.yaml").write_text(
+        "key-file: fleet.key\r\nembedded-log: file\r\ncluster: x\r\n", encoding
+    )
+    variable = {"KUBECAST_EMBEDDED_LOG": "variable"}
+
+    assert "no log at file" in run("status --config c.yaml").stderr
+    assert "no log at variable" in run("status --config c.yaml", **variable).stderr
+    assert "no log at flag" in run("status --config c.yaml --embedded-log flag", **variable).stderr
+    assert (
+        "no log at flag"
+        in run("status --config c.yaml --embedded-log flag", KUBECAST_KAFKA="localhost:1").stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("hub: a\nkafak: b", "c.yaml:2: 'kafak' is not a setting: did you mean kafka?"),
+        ("hub: a\nhub: b", "c.yaml:2: hub takes exactly one value"),
+        ("hub: [a]", "c.yaml:1: hub takes exactly one value"),
+        ("- hub", "expected lines"),
+        ("hub: 'a", "invalid YAML"),
+    ],
+)
+def test_a_wrong_file_is_refused_by_line(folder, text, words):
+    (folder / "c.yaml").write_text(text)
+    result = run("planner --config c.yaml")
+
+    assert result.exit_code == 1
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("planner --key-file fleet.key", "give one of --kafka and --embedded-log"),
+        ("planner --key-file fleet.key --kafka broker", "is not HOST:PORT"),
+        ("planner --key-file fleet.key --audit-window 7", "such as 36h or 7d"),
+        ("planner --key-file east.key --embedded-log log", "this needs the fleet's"),
+        ("planner --key-file missing --embedded-log log", "cannot read the key file missing"),
+        ("watcher --key-file east.key --embedded-log log --cluster west", "not for west"),
+        ("applier --key-file east.key --embedded-log log --cluster East", "lower-case"),
+        ("run --context arn:aws:eks", "write NAME=CONTEXT"),
+    ],
+)
+def test_a_wrong_setting_stops_a_service_at_start(line, words):
+    result = run(line)
+
+    assert isinstance(result.exception, SystemExit)
+    assert words in result.stderr
