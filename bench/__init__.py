@@ -1,0 +1,1 @@
+"""Measures kubecast against its performance targets, on a real sandbox: `python -m bench`."""

@@ -1,0 +1,161 @@
+"""Real planners on real Kafka for a fleet whose clusters are stood in for.
+
+A first planner plans everything. Then come one fresh planner, and two. The source changes before
+each start, and the rebuild lasts until that change is on every commands topic. CPU time is counted
+from the start until the clusters are evenly divided and one more change has reached them all.
+"""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+from bench import meters, objects
+from bench.objects import HUB
+from bench.results import Figure, Result
+from bench.stage import open_log
+from bench.stand_ins import StandIns
+from kubecast.log.keys import Keyring
+from kubecast.tasks import first_of
+from kubecast_cli.sandbox import processes
+from kubecast_cli.sandbox.folder import Folder, Launch
+from kubecast_cli.sandbox.sandbox import STOP_GRACE_S, Sandbox
+
+CLUSTERS, COPIES = 1_000, 100
+MAX_REBUILD_S, MAX_MB, MAX_CPU_SHARE = 60, 1_000, 0.6
+
+_PATIENCE_S = 180.0
+_POLL_S = 0.1
+_SETTLED_AFTER_S = 3.0  # one round of heartbeats
+
+
+@dataclass(frozen=True, slots=True)
+class Shift:
+    """What some planners took, from their start."""
+
+    rebuild_s: float
+    next_change_s: float
+    cpu_s: dict[str, float]
+    cpu_s_outside_the_benchmark: float
+    peak_rss_mb: dict[str, float]
+    idle_cores: dict[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    sandbox: Sandbox
+    stand_ins: StandIns
+
+
+@asynccontextmanager
+async def staged(folder: Path, scale: float) -> AsyncIterator[Setting]:
+    with Sandbox(folder).up((), bare=True).down_afterwards() as sandbox:
+        keyring = Keyring.load(Folder(sandbox.folder).fleet_key)
+        async with open_log(sandbox) as log:
+            clusters = objects.scaled(CLUSTERS, scale)
+            yield Setting(sandbox, StandIns(log, keyring, clusters=clusters, copies=COPIES))
+
+
+async def measure(setting: Setting) -> Result:
+    stand_ins, setup_s = setting.stand_ins, {}
+    for step in (stand_ins.create_topics, stand_ins.publish_events):
+        started_s = perf_counter()
+        await step()
+        setup_s[step.__name__] = round(perf_counter() - started_s, 1)
+    shifts: dict[str, Shift] = {}
+
+    async def work() -> None:
+        for name, planners in (("first", 1), ("one", 1), ("two", 2)):
+            shifts[name] = await _shift(setting, [f"planner-{name}-{n}" for n in range(planners)])
+
+    await first_of(work(), stand_ins.run())
+    figures = _figures(len(stand_ins.members), shifts["one"], shifts["two"])
+    return Result(figures, {"setup_s": setup_s, **shifts})
+
+
+async def _shift(setting: Setting, names: Sequence[str]) -> Shift:
+    stand_ins, clusters = setting.stand_ins, len(setting.stand_ins.members)
+    await stand_ins.change_source()
+    started_s = perf_counter()
+    with _planners(setting.sandbox, names) as pids:
+        meter = meters.CpuMeter(pids | setting.sandbox.running() | {"bench": os.getpid()})
+
+        async def until(what: str, holds: Callable[[], bool]) -> float:
+            async with meters.deadline(f"{' and '.join(names)} to {what}", _PATIENCE_S):
+                while not holds():
+                    meter.spent()  # fails if a planner has ended
+                    await asyncio.sleep(_POLL_S)
+            return perf_counter()
+
+        def all_served() -> bool:
+            return stand_ins.served() == clusters
+
+        def evenly_divided() -> bool:
+            # The hub is in some planner's share too.
+            owned = [stand_ins.owners().get(name, 0) for name in names]
+            return sum(owned) == clusters and max(owned) - min(owned) <= 2
+
+        rebuilt_s = await until("serve every cluster", all_served)
+        divided_s = await until("divide the clusters", evenly_divided)
+        await stand_ins.change_source()
+        changed_s = await until("pass on a change", all_served)
+        spent, by_others = meter.spent(), meter.spent_by_others()
+        await stand_ins.report_success()
+        idle_cores = await _settle(stand_ins, pids)
+        return Shift(
+            rebuild_s=round(rebuilt_s - started_s, 2),
+            next_change_s=round(changed_s - divided_s, 2),
+            cpu_s=spent,
+            cpu_s_outside_the_benchmark=by_others,
+            peak_rss_mb={name: meters.peak_rss_mb(pid) for name, pid in pids.items()},
+            idle_cores=idle_cores,
+        )
+
+
+async def _settle(stand_ins: StandIns, pids: dict[str, int]) -> dict[str, float]:
+    """Wait until the rule's status is written, so that each shift inherits the same state."""
+    async with meters.deadline("the planners to finish the rule's status", _PATIENCE_S):
+        while True:
+            before, meter = await stand_ins.status_shares(), meters.CpuMeter(pids)
+            await asyncio.sleep(_SETTLED_AFTER_S)
+            spent = meter.spent()
+            if await stand_ins.status_shares() == before:
+                return {name: round(each / _SETTLED_AFTER_S, 2) for name, each in spent.items()}
+
+
+@contextmanager
+def _planners(sandbox: Sandbox, names: Sequence[str]) -> Iterator[dict[str, int]]:
+    started = {}
+    try:
+        for name in names:
+            argv = (sys.executable, "-m", "kubecast_cli", "planner", "--hub", HUB)
+            launch = Launch((*argv, "--identity", name), sandbox.env)
+            started[name] = processes.spawn(launch, cwd=sandbox.folder, log=sandbox.log_path(name))
+        yield {name: identity.pid for name, identity in started.items()}
+    finally:
+        processes.end(started.values(), grace_s=STOP_GRACE_S)
+
+
+def _figures(clusters: int, one: Shift, two: Shift) -> list[Figure]:
+    [(name, peak_mb)] = one.peak_rss_mb.items()
+    alone_s, halves_s = one.cpu_s[name], [two.cpu_s[each] for each in two.peak_rss_mb]
+    shares = " and ".join(f"{each / alone_s:.2f}x" for each in halves_s)
+    return [
+        Figure(
+            f"{clusters:,} clusters x {COPIES} copies, one planner's rebuild "
+            "(real Kafka and planners; replayed events stand in for the clusters)",
+            f"{one.rebuild_s:.1f} s, {peak_mb:.0f} MB at its peak",
+            f"{MAX_REBUILD_S} s, under {MAX_MB:,} MB",
+            one.rebuild_s <= MAX_REBUILD_S and peak_mb < MAX_MB,
+        ),
+        Figure(
+            "the same with two planners",
+            f"{shares} of {alone_s:.1f} CPU seconds",
+            f"each at most {MAX_CPU_SHARE}x one planner's CPU time",
+            max(halves_s) <= MAX_CPU_SHARE * alone_s,
+        ),
+    ]

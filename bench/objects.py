@@ -1,0 +1,47 @@
+"""The objects that the rows work with."""
+
+import os
+from base64 import b64encode
+
+from kubecast.model.objects import Object, name_of, namespace_of
+from kubecast.model.rule import REPLICATION_RULE
+from kubecast_cli.sandbox.client import ref
+
+HUB, EAST = "hub", "east"
+HOME = "platform"  # the sources' namespace
+TENANTS = "tenant-*"
+SECRET_BYTES = 1024
+
+
+def scaled(count: int, scale: float) -> int:
+    return max(round(count * scale), 2)
+
+
+def tenant(number: int) -> str:
+    return TENANTS.replace("*", f"{number:05}")
+
+
+def namespace(name: str) -> Object:
+    return ref("v1", "Namespace", name)
+
+
+def secret(name: str, home: str = HOME) -> Object:
+    """With fresh random data, which no step on the way can compress."""
+    data = {"value": b64encode(os.urandom(SECRET_BYTES)).decode()}
+    return ref("v1", "Secret", name, home) | {"type": "Opaque", "data": data}
+
+
+def rule(name: str, spec: Object) -> Object:
+    return ref(*REPLICATION_RULE, name) | {"spec": spec}
+
+
+def rule_for(source: Object, namespaces: str, clusters: Object | None = None) -> Object:
+    """Sends one source to the namespaces that a glob names, in east unless told otherwise."""
+    origin = {
+        "apiVersion": source["apiVersion"],
+        "kind": source["kind"],
+        "namespaces": {"names": [namespace_of(source)]},
+        "names": [name_of(source)],
+    }
+    to = {"clusters": clusters or {"names": [EAST]}, "namespaces": {"names": [namespaces]}}
+    return rule(name_of(source), {"from": origin, "to": to})

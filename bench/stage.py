@@ -1,0 +1,136 @@
+"""A hub, a member and two planners, with what the rows share: namespaces, and one large fan-out.
+
+The controller managers are stopped. They would answer each new namespace with writes of their own,
+and watch every Secret, whoever writes it.
+"""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from bench import meters, objects
+from bench.api import Api
+from bench.objects import EAST, HOME, HUB, TENANTS
+from bench.stopwatch import Stopwatch, Timing
+from kubecast.log.kafka import KafkaLog
+from kubecast.log.topics import Stream, Topics
+from kubecast.model.objects import Object, name_of
+from kubecast_cli.sandbox.client import condition
+from kubecast_cli.sandbox.sandbox import Sandbox
+from kubecast_cli.sandbox.supervisor import SERVICES
+
+PROBES = "probes"  # a namespace for single copies
+STANDING = "standing"  # the source of the large fan-out that stays
+SMALL, LARGE = 1_000, 10_000
+
+_WRITTEN_BY: dict[str, Stream] = {"watcher": "events", "applier": "status", "planner": "commands"}
+
+
+class Stage:
+    def __init__(self, sandbox: Sandbox, hub: Api, east: Api, log: KafkaLog, scale: float) -> None:
+        self.sandbox = sandbox
+        self.hub, self.east = hub, east
+        self.scale = scale
+        self.tenants: list[str] = []
+        self.has_standing_copies = False
+        self.empty_rss_mb = self.rss_mb()
+        # By number of copies: the time of a create and of an update, and the services' growth.
+        self.costs: dict[int, dict[str, float]] = {}
+        self._log = log
+
+    def pids(self) -> dict[str, int]:
+        return self.sandbox.running() | {"bench": os.getpid()}
+
+    def services(self) -> dict[str, int]:
+        return {name: pid for name, pid in self.pids().items() if name.startswith(SERVICES)}
+
+    def rss_mb(self) -> dict[str, float]:
+        return {name: meters.rss_mb(pid) for name, pid in self.services().items()}
+
+    async def quiet(self) -> None:
+        await meters.quiet(self.sandbox.running())
+
+    async def have_tenants(self, count: int) -> None:
+        """East has at least this many tenants' namespaces, before scaling."""
+        numbers = range(len(self.tenants), objects.scaled(count, self.scale))
+        added = [objects.tenant(number) for number in numbers]
+        await self.east.create_all(map(objects.namespace, added))
+        self.tenants += added
+
+    async def have_standing_copies(self) -> None:
+        if not self.has_standing_copies:
+            await self.have_tenants(LARGE)
+            source = objects.secret(STANDING)
+            await self.add_rule(objects.rule_for(source, TENANTS))
+            await self.fan_out(self.hub.create, source)
+            self.has_standing_copies = True
+        await self.quiet()
+
+    async def add_rule(self, rule: Object) -> None:
+        await self.hub.create(rule)
+        await self.until_ready(rule)
+
+    async def until_ready(self, rule: Object) -> None:
+        async def is_ready() -> bool:
+            return condition(await self.hub.get(rule)).get("status") == "True"
+
+        await meters.until(f"the rule {name_of(rule)} to be Ready", is_ready)
+
+    def stopwatch(self) -> Stopwatch:
+        return Stopwatch(self.east, self.pids())
+
+    async def fan_out(
+        self,
+        write: Callable[[Object], Awaitable[Object]],
+        source: Object,
+        stopwatch: Stopwatch | None = None,
+    ) -> Timing:
+        """Write a source whose rule sends it to every tenant."""
+        stopwatch = stopwatch or self.stopwatch()
+        return await stopwatch.time(partial(write, source), source, self.tenants)
+
+    async def records(self, stream: Stream, *clusters: str) -> int:
+        extents = await self._log.extents([Topics().name(stream, each) for each in clusters])
+        return sum(extent.end for extent in extents.values())
+
+    async def start(self, service: str) -> None:
+        await self.hand_over(self.sandbox.start, service)
+
+    async def hand_over(self, act: Callable[[str], None], service: str) -> None:
+        """Start or stop a service, and wait for the record with which its work is taken over."""
+        role, _, cluster = service.partition("-")
+        clusters = (HUB, EAST) if role == "planner" else (cluster,)
+        before = await self.records(_WRITTEN_BY[role], *clusters)
+
+        async def is_taken_over() -> bool:
+            return await self.records(_WRITTEN_BY[role], *clusters) > before
+
+        act(service)
+        await meters.until(f"a takeover by or from {service}", is_taken_over)
+
+
+@asynccontextmanager
+async def staged(folder: Path, scale: float) -> AsyncIterator[Stage]:
+    with Sandbox(folder).up((HUB, EAST), planners=2).down_afterwards() as sandbox:
+        async with (
+            Api(sandbox.client(HUB)) as hub,
+            Api(sandbox.client(EAST)) as east,
+            open_log(sandbox) as log,
+        ):
+            for cluster, api in ((HUB, hub), (EAST, east)):
+                sandbox.stop(f"controller-manager-{cluster}")
+                await api.create_all(map(objects.namespace, (HOME, PROBES)))
+            await meters.quiet(sandbox.running())
+            yield Stage(sandbox, hub, east, log, scale)
+
+
+@asynccontextmanager
+async def open_log(sandbox: Sandbox) -> AsyncIterator[KafkaLog]:
+    assert sandbox.kafka is not None
+    log = KafkaLog(sandbox.kafka, client_id="kubecast-bench")
+    try:
+        yield log
+    finally:
+        await log.close()
