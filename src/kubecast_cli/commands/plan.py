@@ -3,6 +3,7 @@
 import re
 
 import click
+from msgspec import to_builtins
 
 from kubecast.model import marks
 from kubecast.model.errors import Reason
@@ -67,7 +68,10 @@ def _row(place: Origin, copy: Object) -> list[str]:
 
 def _located(copy: Object, cluster: str) -> Object:
     annotations = {**annotations_of(copy), marks.CLUSTER: cluster}
-    return {**copy, "metadata": {**copy["metadata"], "annotations": annotations}}
+    located = {**copy, "metadata": {**copy["metadata"], "annotations": annotations}}
+    # Sorted, as kubectl prints, so that the order of keys in a file changes nothing.
+    result: Object = to_builtins(located, order="sorted")
+    return result
 
 
 def _describe(inputs: Inputs, rule: Origin, failure: Failure) -> str:
