@@ -1,0 +1,54 @@
+"""One monitored fleet for all the fault tests. `-m "not chaos"` leaves the short ones."""
+
+import pytest
+
+from tests.chaos.monitor import TARGET_NAMESPACES, Monitor
+from tests.chaos.rig import Rig
+from tests.chaos.workload import PATIENCE_S, SOURCE_NAMESPACE, Workload
+from tests.support.fleet import ref, running_fleet
+from tests.support.waiting import eventually
+
+_TIMES = pytest.StashKey[list[str]]()
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "chaos: a long fault test, which `make test` leaves out")
+    config.stash[_TIMES] = []
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if times := config.stash[_TIMES]:
+        terminalreporter.section("seconds from the last fault")
+        terminalreporter.write_line("\n".join(times))
+
+
+@pytest.fixture(scope="package")
+def monitored_fleet(request, tmp_path_factory):
+    """With a bystander: a rule whose copies no fault may touch.
+
+    A parameter gives options for `Sandbox.up`. That fleet then takes the place of the usual one.
+    """
+    options = getattr(request, "param", {})
+    with running_fleet(tmp_path_factory.mktemp("chaos"), **options) as fleet:
+        for cluster in fleet.clusters.values():
+            for namespace in (SOURCE_NAMESPACE, *TARGET_NAMESPACES):
+                cluster.create(ref("v1", "Namespace", namespace))
+        monitor = Monitor(list(fleet.clusters.values()))
+        try:
+            monitor.start()
+            bystander = Workload(fleet, monitor, "bystander")
+            bystander.create()
+            eventually(bystander.is_settled, PATIENCE_S)
+            yield fleet, monitor, bystander
+        finally:
+            monitor.stop()
+
+
+@pytest.fixture
+def rig(monitored_fleet, request):
+    def report(what, seconds):
+        request.config.stash[_TIMES].append(f"{seconds:5.1f}  {what:<12}  {request.node.name}")
+
+    rig = Rig(*monitored_fleet, report)
+    yield rig
+    rig.recover()
