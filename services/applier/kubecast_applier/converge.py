@@ -206,9 +206,11 @@ class Converger:
         return _in_view_of(memory.fight, Result(wrote=verb, repair=repair))
 
     async def _update(self, job: Job, wish: Wish, live: Object) -> tuple[Object, str]:
-        # If the object is as we left it, the difference is ours. Otherwise it may be only the
-        # server's way of storing what we want, and a dry run tells.
-        probe = job.memory.version != version_of(live)
+        # If the object is as we left it and the body is new, the difference is real. Otherwise it
+        # may be only the server's way of storing what we want, and a dry run tells.
+        before = job.memory.content
+        as_left = job.memory.version == version_of(live)
+        probe = not (before and as_left and before.body != job.content.body)
         ours = is_ours(live, job.placement.rule, job.memory.uid)
         try:
             return await self._writer.update(

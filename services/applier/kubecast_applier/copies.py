@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn
 
 from kubecast.kube.api import Api, ApiError
 from kubecast.kube.discovery import Discovery, Resource
-from kubecast.kube.watching import follow, get, lasting_problem, pages, served
+from kubecast.kube.watching import Obstacles, follow, get, pages, served
 from kubecast.model.errors import Reason
 from kubecast.model.marks import COPY_LABEL
 from kubecast.model.objects import Kind, Object, Target, labels_of, place_of, version_of
@@ -45,7 +45,7 @@ class Copies:
         self._on_state = on_state
 
     async def run(self) -> NoReturn:
-        backoff = Backoff(most_s=2.0)
+        backoff, obstacles = Backoff(most_s=2.0), Obstacles(self._kind)
         while True:
             try:
                 resource = await served(self._discovery, self._kind)
@@ -57,7 +57,7 @@ class Copies:
             except ApiError as error:
                 self.resource = None
                 self._discovery.forget(self._kind)
-                if (problem := lasting_problem(error, self._kind)) and problem != self.problem:
+                if (problem := obstacles.lasting(error)) and problem != self.problem:
                     self.problem = problem
                     self._on_state(self._kind)
                 await backoff.wait("watch_failed", error, kind=self._kind.kind)

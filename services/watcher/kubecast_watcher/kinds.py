@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from kubecast.kube.api import Api, ApiError
 from kubecast.kube.discovery import Discovery, Resource
-from kubecast.kube.watching import follow, lasting_problem, pages, served
+from kubecast.kube.watching import Obstacles, follow, pages, served
 from kubecast.log.writer import Writer
 from kubecast.model.objects import Object, name_of, namespace_of, version_of
 from kubecast.model.records.envelope import Gone
@@ -54,6 +54,7 @@ class KindWatch:
         self._listed: list[tuple[Region, int]] = []
         self._refused = False
         self._backoff = Backoff(most_s=2.0)
+        self._obstacles = Obstacles(ledger.kind)
 
     def want(self, requests: dict[str, WatchRequest]) -> None:
         if requests.keys() != self._wanted.keys():
@@ -85,9 +86,10 @@ class KindWatch:
                 return
             try:
                 await self._watch(await served(self._post.discovery, kind))
+                self._backoff.succeed()
             except ApiError as error:
                 self._post.discovery.forget(kind)
-                if problem := lasting_problem(error, kind):
+                if problem := self._obstacles.lasting(error):
                     self._refused = error.status != 404
                     self.ledger.mark(self.ledger.requests, problem=problem)
                     await self._publish()
@@ -97,7 +99,8 @@ class KindWatch:
     async def _watch(self, resource: Resource) -> None:
         if self._refused:
             # With leave to list and none to watch, the marks would be set and retracted for ever.
-            probe = self._post.api.watch(resource.path(), _NOWHERE.params, timeout_s=1)
+            params = {**_NOWHERE.params, "resourceVersion": "0"}
+            probe = self._post.api.watch(resource.path(), params, timeout_s=1)
             async with aclosing(probe):
                 await anext(probe, None)
             self._refused = False
@@ -106,7 +109,6 @@ class KindWatch:
         self._unlisted = self._unlisted or [_NOWHERE]
         await self._list(resource, whole=True)
         self.attempted.set()
-        self._backoff.succeed()
         events: asyncio.Queue[tuple[str, Object] | None] = asyncio.Queue(_MAX_QUEUED_EVENTS)
         failures: list[ApiError] = []
 

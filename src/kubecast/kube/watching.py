@@ -13,6 +13,9 @@ from kubecast.tasks import Backoff
 
 PAGE_SIZE = 250
 WATCH_S = 300
+# An API server that is starting refuses everyone until it has read its roles.
+_BELIEVE_REFUSALS_AFTER_S = 2.5
+_FORGET_REFUSALS_AFTER_S = 30.0
 
 
 class KindMissingError(ApiError):
@@ -85,14 +88,27 @@ async def follow(
         return
 
 
-def lasting_problem(error: ApiError, kind: Kind) -> tuple[Reason, str] | None:
-    """Why a kind cannot be read until someone acts. None for a fault that passes by itself."""
-    if error.status == 404:
-        return Reason.WAITING_FOR_KIND, f"{kind} is not served"
-    if error.status in (400, 403, 405):
+class Obstacles:
+    """Tells the failures to read a kind that last until someone acts from those that pass."""
+
+    def __init__(self, kind: Kind) -> None:
+        self._kind = kind
+        self._refused_since_s: float | None = None
+        self._refused_last_s = 0.0
+
+    def lasting(self, error: ApiError) -> tuple[Reason, str] | None:
+        if error.status not in (400, 403, 405):
+            self._refused_since_s = None
+            missing = Reason.WAITING_FOR_KIND, f"{self._kind} is not served"
+            return missing if error.status == 404 else None
+        now_s = asyncio.get_running_loop().time()
+        if self._refused_since_s is None or now_s - self._refused_last_s > _FORGET_REFUSALS_AFTER_S:
+            self._refused_since_s = now_s
+        self._refused_last_s = now_s
+        if now_s - self._refused_since_s < _BELIEVE_REFUSALS_AFTER_S:
+            return None
         # A refused read quotes no object, and names the permission that is lacking.
-        return Reason.FORBIDDEN, error.message[:300] or f"{kind} may not be read"
-    return None
+        return Reason.FORBIDDEN, error.message[:300] or f"{self._kind} may not be read"
 
 
 class Mirror:
@@ -116,7 +132,7 @@ class Mirror:
         self._keep = keep
 
     async def run(self) -> NoReturn:
-        backoff = Backoff()
+        backoff, obstacles = Backoff(), Obstacles(self._kind)
         while True:
             try:
                 self.resource = await served(self._discovery, self._kind)
@@ -130,7 +146,7 @@ class Mirror:
                 backoff.succeed()
             except ApiError as error:
                 self._discovery.forget(self._kind)
-                if lasting_problem(error, self._kind):
+                if obstacles.lasting(error):
                     self._replace({} if error.status == 404 else self.objects)
                 await backoff.wait("watch_failed", error, kind=self._kind.kind)
 

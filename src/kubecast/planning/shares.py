@@ -18,6 +18,7 @@ class _Tally:
     def __init__(self) -> None:
         self.desired = self.synced = self.failed = 0
         self.failures: list[Failure] = []
+        self.behind = False
 
     def add(self, failure: Failure, *, targets: int, placed: int = 0) -> None:
         """Count targets that something keeps from their copy. `placed` of them are counted."""
@@ -48,6 +49,8 @@ def share_of(plan: ClusterPlan, route: Route) -> RuleShare | None:
     expects = sorted(name for name in others if _targets(rule, name, plan.fleet))
     if at_home:
         tally.failures += _fleet_failures(rule, expects, plan.fleet)
+    if tally.behind and not any(f.reason is Reason.PROGRESSING for f in tally.failures):
+        tally.failures.append(Failure(Reason.PROGRESSING, "changes are on their way", cluster))
     failed = min(tally.failed, tally.desired)
     return RuleShare(
         rule.id,
@@ -76,8 +79,7 @@ def _count_placements(plan: ClusterPlan, rule: Origin, tally: _Tally) -> None:
         else:
             behind = behind or placed > 0
         behind = behind or content in intent.withdrawn
-    if behind or rule in plan.unclaimed:
-        tally.failures.append(Failure(Reason.PROGRESSING, "changes are on their way", plan.cluster))
+    tally.behind = behind or rule in plan.unclaimed
 
 
 def _count_troubles(plan: ClusterPlan, route: Route, tally: _Tally) -> None:
@@ -100,14 +102,14 @@ def _count_unplaced(plan: ClusterPlan, rule: Origin, tally: _Tally) -> None:
     disputed = {**plan.claims.contested, **plan.backlog}
     for targets in plan.unclaimed.values():
         disputed.update(targets)
-    queued = Failure(Reason.PROGRESSING, "changes are on their way", plan.cluster)
     for target in disputed:
         holder = plan.incumbent(target)
         for pair in plan.claims.by_target.get(target, ()):
             if pair[0] != rule or (holder and pair == (holder.rule, holder.source)):
                 continue
             if holder is None:
-                tally.add(queued, targets=1)
+                tally.desired += 1
+                tally.behind = True
             else:
                 message = f"it is the copy of {holder.source} by the rule {holder.rule.name}"
                 tally.add(Failure(Reason.CONFLICT, message, plan.cluster, str(target)), targets=1)
