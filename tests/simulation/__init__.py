@@ -1,0 +1,4 @@
+"""The real watcher, planner and applier on a virtual clock, under faults that a seed picks.
+
+Run `python -m tests.simulation --help`.
+"""

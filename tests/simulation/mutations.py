@@ -1,0 +1,84 @@
+"""Safeguards to take out of the services, each with the promise that must then break."""
+
+from kubecast.log import sealing
+from kubecast.log.feed import Feed
+from kubecast.model.records.envelope import Stored
+from kubecast.planning import cluster_plan
+from kubecast.planning.fleet import ClusterView
+from kubecast_applier import converge, reconciler
+from kubecast_applier.copies import Copies
+from kubecast_applier.writing import refusal, writer
+from kubecast_watcher import kinds
+from tests.simulation import promises
+
+
+def without_fencing(patch):
+    receive = Feed._receive
+
+    def believe_all(feed, entry):
+        def believe(scope, key, offset):
+            feed._set(scope, key, Stored(feed.seal.open(entry).change.body, offset))
+
+        feed._stale = believe
+        receive(feed, entry)
+
+    patch.setattr(Feed, "_receive", believe_all)
+
+
+def without_synced_marks(patch):
+    patch.setattr(ClusterView, "synced", lambda *_: True)
+
+
+def without_the_ownership_check(patch):
+    patch.setattr(converge, "is_ours", lambda *_: True)
+
+
+def without_the_deletion_limit(patch):
+    patch.setattr(cluster_plan, "edits_over_limit", lambda *_: {})
+
+
+def without_reading_the_crd(patch):
+    async def sound(*_):
+        return "", False
+
+    patch.setattr(kinds, "definition_of", sound)
+
+
+def without_noticing_drift(patch):
+    async def ignore(*_):
+        pass
+
+    patch.setattr(Copies, "_on_event", ignore)
+
+
+def without_comparing_before_a_write(patch):
+    patch.setattr(converge, "differences", lambda *_: ["/data"])
+    patch.setattr(writer, "_unless_futile", lambda write, _: write(dry=False))
+
+
+def without_encryption(patch):
+    class Transparent:
+        def __init__(self, _key):
+            self.encrypt = self.decrypt = lambda _nonce, data, _head: data
+
+    patch.setattr(sealing, "AESGCM", Transparent)
+
+
+def without_masking_refusals(patch):
+    def quoting(error, resource, *, sensitive):
+        return refusal(error, resource, sensitive=False)
+
+    patch.setattr(reconciler, "refusal", quoting)
+
+
+MUTATIONS = {
+    without_fencing: promises.NEVER_BACK,
+    without_synced_marks: promises.KEEPS_ON_DOUBT,
+    without_the_ownership_check: promises.ONLY_ITS_OWN,
+    without_the_deletion_limit: promises.KEEPS_ON_DOUBT,
+    without_reading_the_crd: promises.KEEPS_ON_DOUBT,
+    without_noticing_drift: promises.CONVERGES,
+    without_comparing_before_a_write: promises.SILENT,
+    without_encryption: promises.UNREADABLE,
+    without_masking_refusals: promises.UNREADABLE,
+}

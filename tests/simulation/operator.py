@@ -1,0 +1,76 @@
+"""What an operator does with the topics alone: approve holds, and account for the copies."""
+
+import asyncio
+from contextlib import ExitStack, suppress
+
+from kubecast.log.feeds import Feeds
+from kubecast.log.interface import LogError
+from kubecast.log.writer import Writer
+from kubecast.model.objects import Target
+from kubecast.model.records.commands import Placement
+from kubecast.model.records.control import OPERATOR, Approval, approval_key
+from kubecast.model.records.envelope import Change
+from kubecast.planning.cluster_plan import ClusterPlan
+from kubecast.tasks import first_of
+from kubecast_cli.holds import read_holds
+from kubecast_cli.reading import Reading
+from tests.simulation.promises import APPROVED, EXPLAINED, copy_marked_on
+from tests.simulation.reference import HUB
+
+_PATIENCE_S = 2.0
+
+
+async def approve_holds(world):
+    async def approve(reading):
+        for hold in await read_holds(reading):
+            world.count("approved: " + hold.what.split(" of ")[0])
+            world.note("operator", "approves", hold)
+            world.history.mark(APPROVED)
+            control = (await reading.read("control", [hold.cluster]))[hold.cluster]
+            taking = Writer.take_over(reading.feeds, control, identity="me", scope=OPERATOR)
+            async with taking as writer:
+                approval = Approval(hold.id, hold.incarnation, hold.through, "me")
+                await writer.publish([Change(approval_key(hold.id), approval)])
+
+    with suppress(LogError):
+        await _with_reading(world, approve)
+
+
+async def explain(world, copies):
+    """A new reader finds each copy in the commands, and the same plan in the events."""
+    explained = []
+
+    async def replay(reading):
+        fleet = await reading.fleet(HUB, world.clusters)
+        for cluster, feed in (await reading.read("commands", world.clusters)).items():
+            plan = ClusterPlan(cluster, fleet)
+            for key, stored in feed.scope().values.items():
+                plan.command_changed(key, stored)
+            if changes := plan.step():
+                keys = [change.key for change in changes]
+                world.fail(EXPLAINED, f"a replay of {cluster} gives other commands, for {keys}")
+            explained.extend(
+                place
+                for place, live in copies.items()
+                if place.cluster == cluster and _is_placed(plan.intent, place, live)
+            )
+
+    await _with_reading(world, replay)
+    world.counts["checked: copies replayed from the topics"] += len(explained)
+    for place in sorted(copies.keys() - explained):
+        world.fail(EXPLAINED, f"the commands do not account for {place}")
+
+
+def _is_placed(intent, place, live):
+    target = Target("", *place[1:])
+    placement = intent.assignments.get(target)
+    content = isinstance(placement, Placement) and intent.contents.get(placement.content)
+    copy = content and content.at(target)
+    return copy and (copy["data"], copy_marked_on(copy)) == (live["data"], copy_marked_on(live))
+
+
+async def _with_reading(world, work):
+    feeds = Feeds(world.log, world.topics, world.keyring, world.now)
+    with ExitStack() as stack:
+        reading = Reading(feeds, world.clusters, stack)
+        await first_of(work(reading), feeds.run(), asyncio.sleep(_PATIENCE_S))

@@ -1,0 +1,223 @@
+"""The promises that can be checked as each request and each append happens."""
+
+import re
+from base64 import b64decode, b64encode
+from collections import Counter
+
+import orjson
+
+from tests.simulation import reference
+from tests.simulation.api_server import CLUSTER, DATA_KINDS, RULE, Place
+from tests.simulation.history import Copy
+from tests.simulation.reference import HUB, Inputs, annotations_of, labels_of
+
+CONVERGES = "1, converges"
+KEEPS_ON_DOUBT = "2, never deletes on doubt"
+ONLY_ITS_OWN = "3, touches only its own"
+SILENT = "4, silent when converged"
+NEVER_BACK = "5, never goes back"
+CONFINED = "6, no cluster reaches another"
+UNREADABLE = "7, secret values are unreadable"
+EXPLAINED = "8, every copy can be explained"
+
+# What the history is marked with.
+BLINDED = "something that was known became unknown"
+COMMANDS_LOST = "commands were lost"
+APPROVED = "a hold was approved"
+
+SECRET_PREFIX = "hunter2-hunter2-"
+_LEAK = re.compile(
+    b"|".join(
+        re.escape(form)
+        for text in [SECRET_PREFIX.encode()]
+        for form in (text, *(b64encode(text[skip : skip + 12]) for skip in range(3)))
+    )
+)
+_OWN_STREAM = {"watcher": "events", "applier": "status"}
+
+
+def copy_marked_on(obj):
+    marks = annotations_of(obj)
+    if labels_of(obj).get("kubecast.io/copy") != "true" or "kubecast.io/rule" not in marks:
+        return None
+    rule = Place(marks["kubecast.io/rule-cluster"], RULE, "", marks["kubecast.io/rule"])
+    return Copy(rule, Place(*marks["kubecast.io/source"].split("/")))
+
+
+def is_paused(obj):
+    return annotations_of(obj).get("kubecast.io/paused") == "true"
+
+
+class Promises:
+    def __init__(self, world):
+        self.expect_silence = False
+        self.made_tick = {}  # by target: when an applier last created it
+        self._world = world
+        self._history = world.history
+        self._shown_tick = {}  # by target and source: the newest version that was copied
+        self._deleted_by_edits = Counter()
+        self._topics = {name: set(world.topics.needed_by(name)) for name in world.clusters}
+
+    def shows(self, where, text):
+        if _LEAK.search(text):
+            self._world.fail(UNREADABLE, f"{where} holds a Secret's value: {text[:300]!r}")
+
+    def reaches(self, process, topics):
+        cluster = process.slot.cluster
+        if cluster and not self._topics[cluster].issuperset(topics):
+            self._world.fail(CONFINED, f"{process} uses {topics}")
+
+    def appends(self, process, topic, messages):
+        slot, topics = process.slot, self._world.topics
+        if topic == topics.heartbeats:
+            return
+        if slot.cluster and topic != topics.name(_OWN_STREAM[slot.role], slot.cluster):
+            self._world.fail(CONFINED, f"{process} appends to {topic}")
+        for key, value, _ in messages:
+            self.shows(topic, key + value + b64decode(orjson.loads(value)["data_base64"]))
+            if key == b"hold":
+                self._world.fail(CONVERGES, f"{process} distrusts a cluster that is sound")
+
+    def writes(self, process, place, before, after):
+        world, slot = self._world, process.slot
+        if place.cluster != slot.cluster:
+            world.fail(CONFINED, f"{process} writes {place}")
+        elif place.kind == "Lease":
+            pass
+        elif slot.role != "applier":
+            world.fail(ONLY_ITS_OWN, f"{process} writes {place}")
+        elif place.kind in DATA_KINDS:
+            self._writes_data(place, before, after)
+        elif place.kind == "Event" or (place.kind in (RULE, CLUSTER) and _is_status(before, after)):
+            self.shows(str(place), orjson.dumps(after))
+        else:
+            world.fail(ONLY_ITS_OWN, f"{process} writes {place}")
+
+    def _writes_data(self, target, before, after):
+        world, copies = self._world, self._history.copies
+        if self.expect_silence:
+            world.fail(SILENT, f"{target} is written, though nothing has changed")
+        if after == before:
+            world.count("copies: written in vain")
+        elif copy := copy_marked_on(after):
+            if before and target not in copies:
+                world.count("copies: adopted")
+                self._check_adoption(copy, target, before)
+            else:
+                handed_over = before and copies[target] != copy
+                verb = "handed over" if handed_over else "updated" if before else "created"
+                world.count(f"copies: {verb}")
+            self._check_value(copy, target, before, after)
+            copies[target] = copy
+        elif target not in copies:
+            world.fail(ONLY_ITS_OWN, f"{target} is no copy, and is changed or deleted")
+        else:
+            world.count("copies: orphaned" if after else "copies: deleted")
+            self._check_removal(copies.pop(target), target, deleted=after is None)
+
+    def _check_adoption(self, copy, target, stranger):
+        for belief in self._history.beliefs(copy, target):
+            rule, _, _, namespace, _, cluster = belief.inputs
+            as_source = Inputs(rule, stranger, namespace, None, cluster, None)
+            adopts = rule and belief.spec["onConflict"] == "Adopt"
+            if adopts and not reference.is_source(copy.rule, target, as_source):
+                return
+        self._world.fail(ONLY_ITS_OWN, f"{target} is taken over by {copy.rule}, which may not")
+
+    def _check_value(self, copy, target, before, after):
+        world, history = self._world, self._history
+        specs = history.specs(copy.rule)
+        updates = target in history.copies
+        allowed = reference.is_syncing if updates else reference.is_writing
+        if not any(map(allowed, specs)) or is_paused(before):
+            world.fail(ONLY_ITS_OWN, f"{target} is written for {copy.rule}, which may not write it")
+        wanting = [belief for belief in history.beliefs(copy, target) if belief.wanted]
+        if not wanting:
+            world.fail(ONLY_ITS_OWN, f"{copy.rule} has not asked for {copy.source} at {target}")
+        value, floor = after["data"]["value"], self._shown_tick.get((target, copy.source), -1)
+        ticks = [b.ticks[1] for b in wanting if b.inputs.source["data"]["value"] == value]
+        if newer := [tick for tick in ticks if tick >= floor]:
+            self._shown_tick[target, copy.source] = min(newer)
+        else:
+            world.fail(NEVER_BACK, f"{target} gets a value of {copy.source} that is out of date")
+        if not before:
+            self._check_made_once(copy, target)
+            self.made_tick[target] = history.tick
+
+    def _check_made_once(self, copy, target):
+        """A crash can hide a firing until the fleet has settled, but no longer."""
+        history, made = self._history, self.made_tick.get(target)
+        if made is None or made > history.settled_tick or self._is_contested(copy, target):
+            return
+        if any(spec["mode"] != "Once" for spec in history.specs(copy.rule)):
+            return
+        beliefs = history.beliefs(copy, target, since=0 if made < 0 else made)
+        steady = all(belief.wanted and belief.spec["mode"] == "Once" for belief in beliefs)
+        if steady and not history.happened(BLINDED, since=made):
+            self._world.fail(ONLY_ITS_OWN, f"{target} is made again by a create-once rule")
+
+    def _is_contested(self, copy, target):
+        return bool(self._history.contenders(target).keys() - {copy})
+
+    def _check_removal(self, copy, target, *, deleted):
+        world, history = self._world, self._history
+        verb = "deleted" if deleted else "orphaned"
+        contenders = history.contenders(target)
+        beliefs = self._since_written(copy, target)
+        if beliefs and all(b.wanted and b.spec["mode"] != "Observe" for b in beliefs):
+            world.fail(KEEPS_ON_DOUBT, f"{target} is {verb}, and {copy.rule} wanted it all along")
+        blinded = history.happened(BLINDED, since=history.since(copy.rule))
+        for heir, held in contenders.items():
+            if not blinded and all(b.wanted and _is_plain(b.spec) for b in held):
+                world.fail(KEEPS_ON_DOUBT, f"{target} is {verb}, and not handed to {heir.rule}")
+        specs = [spec for each in (copy, *contenders) for spec in history.specs(each.rule)]
+        if deleted and not any(
+            s["onRemoval"] == "Delete" and reference.is_syncing(s) for s in specs
+        ):
+            world.fail(KEEPS_ON_DOUBT, f"{target} is deleted, and no rule says to delete")
+        if not (
+            deleted or blinded or any(s["onRemoval"] == "Orphan" or s["suspend"] for s in specs)
+        ):
+            world.fail(CONVERGES, f"{target} is orphaned, and no rule says to orphan")
+        if deleted and contenders.keys() == {copy}:
+            self._check_limit(copy, target)
+
+    def _since_written(self, copy, target):
+        """What may be believed by a planner that has wanted this copy with its present value."""
+        floor = self._shown_tick.get((target, copy.source), -1)
+        beliefs = [b for b in self._history.beliefs(copy, target) if b.ticks[1] >= floor]
+        wanting = [belief.ticks for belief in beliefs if belief.wanted]
+        if not wanting:
+            return []
+        floors = [min(ticks) for ticks in zip(*wanting, strict=True)]
+        return [b for b in beliefs if all(t >= f for t, f in zip(b.ticks, floors, strict=True))]
+
+    def _check_limit(self, copy, target):
+        """Counts a deletion that only an edit of the rule or of a Cluster can explain."""
+        history, since = self._history, self._history.since(copy.rule)
+        rule, *objects, _, _ = (
+            history.versions(place, since) for place in reference.places_of(*copy, target)
+        )
+        if any(len(versions) > 1 for versions in objects) or not all(obj for _, obj in rule):
+            return
+        if history.happened(APPROVED, since=since):
+            self._world.count("copies: deleted after an approval")
+            return
+        clusters = (Place(HUB, CLUSTER, "", name) for name in self._world.clusters)
+        edits = len(rule) - 1 + sum(len(history.versions(each, since)) - 1 for each in clusters)
+        limit = max(spec["deletionLimit"] for spec in history.specs(copy.rule))
+        key = (copy.rule, target.cluster, since)
+        self._deleted_by_edits[key] += 1
+        if self._deleted_by_edits[key] > limit * edits:
+            self._world.fail(KEEPS_ON_DOUBT, f"{target} is deleted over the limit of {copy.rule}")
+
+
+def _is_plain(spec):
+    return spec["mode"] == "Sync" and not reference.is_stalled(spec)
+
+
+def _is_status(before, after):
+    return bool(before and after) and (before["spec"], labels_of(before)) == (
+        after["spec"],
+        labels_of(after),
+    )
