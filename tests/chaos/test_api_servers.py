@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from kubecast.model.crds import crds
+from tests.chaos.permissions import forbidden
 from tests.chaos.proxy import Proxy
 from tests.support.fleet import ref
 from tests.support.waiting import eventually
@@ -49,31 +50,6 @@ def proxies(rig, tmp_path):
             found[cluster] = proxy, rig.start_replica(service, "--kubeconfig", kubeconfig)
         stack.callback(rig.stop_replicas)
         yield found
-
-
-@contextmanager
-def secrets_forbidden(cluster, user, *, but=()):
-    """The user keeps all that it needs except for Secrets, where it keeps the verbs in `but`."""
-    role = cluster.get(ref("rbac.authorization.k8s.io/v1", "ClusterRole", user))
-    groups = ["kubecast.io", "coordination.k8s.io", "apiextensions.k8s.io", "events.k8s.io"]
-    rules = [
-        {"apiGroups": groups, "resources": ["*"], "verbs": ["*"]},
-        {"apiGroups": [""], "resources": ["namespaces", "nodes", "events"], "verbs": ["*"]},
-        *({"apiGroups": [""], "resources": ["secrets"], "verbs": [verb]} for verb in but),
-    ]
-    lost = "update" if but else "list"
-    review = {
-        "apiVersion": "authorization.k8s.io/v1",
-        "kind": "SubjectAccessReview",
-        "spec": {"user": user, "resourceAttributes": {"resource": "secrets", "verb": lost}},
-    }
-    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-    cluster.patch(role, {"rules": rules})
-    try:
-        eventually(lambda: not cluster.request("POST", path, review)["status"]["allowed"])
-        yield
-    finally:
-        cluster.patch(role, {"rules": role["rules"]})
 
 
 @contextmanager
@@ -140,7 +116,7 @@ def test_expired_watches_and_throttled_requests_lose_no_change(rig, proxies):
 def test_a_watcher_that_may_no_longer_read_its_sources_keeps_their_copies(rig):
     workload = rig.workload()
 
-    with secrets_forbidden(rig.fleet.hub, "kubecast-watcher"):
+    with forbidden(rig.fleet.hub, "watcher", ["secrets"]):
         rig.restart("watcher-hub")  # a watch that is open outlives its permission
         assert "secrets" in workload.await_reason("Forbidden")
         assert workload.differences() == []
@@ -154,7 +130,7 @@ def test_a_watcher_that_may_no_longer_read_its_sources_keeps_their_copies(rig):
 def test_an_applier_that_may_no_longer_write_says_so_and_catches_up_when_it_may(rig):
     workload = rig.workload()
 
-    with secrets_forbidden(rig.fleet["east"], "kubecast-applier", but=("get", "list", "watch")):
+    with forbidden(rig.fleet["east"], "applier", ["secrets"], but=("get", "list", "watch")):
         workload.delete("doomed")
         workload.await_flow(["hub", "west"])
         assert "east" in workload.await_reason("Forbidden")

@@ -4,6 +4,10 @@ import shutil
 
 import pytest
 
+from kubecast.model.records.events import mark_key
+from kubecast.model.requests import STANDING_REQUESTS
+from kubecast.model.rule import REPLICATION_RULE
+from tests.chaos.permissions import forbidden
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.chaos
@@ -39,40 +43,74 @@ def test_another_cluster_under_a_known_name_changes_no_copy_until_it_is_approved
     rig.start("watcher-west")
     workload.await_reason("ClusterStale")
     workload.home = rig.fleet["west"]
+    workload.home.delete(workload.ref("doomed"))
     workload.accept_sources_as_they_are()
     rig.approve(rig.await_holds())
     rig.settle()
 
 
-def test_a_restored_etcd_sets_no_copy_back_until_it_is_approved(rig, tmp_path):
-    workload = rig.workload()
-    data, backup = rig.sandbox.folder / "etcd", tmp_path / "etcd"
+def back_up_etcd(rig, backup):
     rig.freeze("etcd")
-    shutil.copytree(data, backup)
+    shutil.copytree(rig.sandbox.folder / "etcd", backup)
     rig.thaw("etcd")
-    workload.write("newer-than-the-backup")
-    with workload.churning(turnover=False):
-        workload.await_flow()
-    rig.settle()
 
-    # The clusters share this etcd, so the restore sets the copies back too.
+
+def restore_etcd(rig, backup):
+    """The clusters share one etcd, so this sets the copies back too: the monitor starts anew."""
+    clusters = rig.fleet.clusters
+    users = [f"{part}-{name}" for part in ("apiserver", "controller-manager") for name in clusters]
     rig.monitor.stop()
-    parts = [
-        f"{part}-{c}" for part in ("apiserver", "controller-manager") for c in rig.fleet.clusters
-    ]
-    rig.kill(*parts, "etcd")
-    shutil.rmtree(data)
-    shutil.move(backup, data)
-    rig.start("etcd", *parts)
+    rig.kill(*users, "etcd")
+    shutil.rmtree(rig.sandbox.folder / "etcd")
+    shutil.move(backup, rig.sandbox.folder / "etcd")
+    rig.start("etcd", *users)
     rig.monitor.start()
 
-    assert "restore" in workload.await_reason("ClusterStale")
-    eventually(lambda: not workload.differences())
+
+def move_on(rig, workload):
+    for source in ("newer-than-the-backup", "probe"):
+        workload.write(source)
+    eventually(workload.is_settled)
+
+
+def rules_marked_at(rig):
+    """The offset of the hub's last word on whether it can see its rules."""
+    (key,) = (mark_key(r.id) for r in STANDING_REQUESTS if r.type == REPLICATION_RULE)
+    return max(e.offset for e in rig.broker.entries("kubecast.events.hub") if e.key == key.encode())
+
+
+def check_hold_and_approve(rig, workload):
     holds = rig.await_holds()
     assert all("restored" in hold["what"] for hold in holds)
-    assert not workload.differences()
+    eventually(lambda: not workload.differences(), what="the copies get their newest values back")
+    assert rig.monitor.take_breaches() == []
 
     workload.accept_sources_as_they_are()
     rig.approve(holds)
     rig.settle()
     assert not workload.clusters_with("newer-than-the-backup")
+
+
+def test_a_restored_etcd_sets_no_copy_back_until_it_is_approved(rig, tmp_path):
+    workload = rig.workload()
+    back_up_etcd(rig, tmp_path / "etcd")
+    move_on(rig, workload)
+
+    restore_etcd(rig, tmp_path / "etcd")
+
+    assert "restore" in workload.await_reason("ClusterStale")
+    check_hold_and_approve(rig, workload)
+
+
+def test_a_restore_is_held_also_after_a_time_of_refusing_the_watcher(rig, tmp_path):
+    workload = rig.workload()
+
+    # The watches that are open go on, so the refusals begin with the restore.
+    with forbidden(rig.fleet.hub, "watcher", ["secrets", "replicationrules"]):
+        back_up_etcd(rig, tmp_path / "etcd")
+        move_on(rig, workload)
+        marked_at = rules_marked_at(rig)
+        restore_etcd(rig, tmp_path / "etcd")
+        eventually(lambda: rules_marked_at(rig) > marked_at, what="the watcher reports the refusal")
+
+    check_hold_and_approve(rig, workload)

@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 
 SOURCE_NAMESPACE = "origin"
 SECRET = ("v1", "Secret")
-PATIENCE_S = 60
+PATIENCE_S = 40
 
 _BUSY = ("busy-0", "busy-1", "busy-2")
 _CHURN_EVERY_S = 0.1
