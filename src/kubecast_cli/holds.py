@@ -36,7 +36,7 @@ async def read_holds(reading: Reading) -> list[Hold]:
 def _held_records(cluster: str, feed: Feed) -> Iterator[tuple[str, str, int]]:
     for key, (body, offset) in feed.scope().values.items():
         match body:
-            case Withdrawal(held=held, action=Action.DELETE) if held:
+            case Withdrawal(held=held, action=Action.DELETE) if held and held.count:
                 yield held.edit, f"deletions of copies of the rule {body.rule.name}", offset
             case ClusterHold():
                 yield body.id, f"all changes, since the cluster was {body.cause.lower()}", offset

@@ -16,7 +16,7 @@ from kubecast.model.status import Failure
 from kubecast.planning.cluster_plan import ClusterPlan
 from kubecast.planning.fleet import Fleet
 from kubecast.planning.shares import share_of
-from kubecast_applier.ownership import IN_THE_WAY, is_ours, may_adopt
+from kubecast_applier.ownership import in_the_way, is_ours, may_adopt
 from kubecast_cli.inputs import DEFAULT_CLUSTER, Inputs, bare_namespace
 
 # Copies can be sources, and even rules. No honest chain of them is this long.
@@ -128,7 +128,9 @@ class OfflineFleet:
                 and may_adopt(there, policy.adoption, home if isinstance(home, dict) else None)
             )
         ):
-            failure = Failure(Reason.CONFLICT, IN_THE_WAY, plan.cluster, str(target))
+            failure = Failure(
+                Reason.CONFLICT, in_the_way(policy.adoption), plan.cluster, str(target)
+            )
         else:
             return plan.intent.contents[placement.content].at(target)
         self._refusals.append((placement.rule, failure))

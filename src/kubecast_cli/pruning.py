@@ -6,18 +6,24 @@ already claimed by the time it is judged.
 
 from kubecast.kube.api import Api, ApiError
 from kubecast.kube.discovery import Discovery, Resource
-from kubecast.kube.watching import pages
-from kubecast.log.feed import Feed
+from kubecast.kube.watching import cluster_id, pages
 from kubecast.model import marks
 from kubecast.model.errors import KubecastError
 from kubecast.model.objects import Model, Object, Origin, annotations_of, place_of
-from kubecast.model.records.commands import Action, Cause, Policy, target_key
-from kubecast.model.records.control import RuleShare, share_key
+from kubecast.model.records.commands import (
+    DESTINATION_KEY,
+    Action,
+    Cause,
+    Destination,
+    Policy,
+    target_key,
+)
+from kubecast.model.records.control import RuleShare
 from kubecast.model.rule import REPLICATION_RULE
 from kubecast.planning.fleet import UNKNOWN, Fleet
+from kubecast.planning.policies import policy_for
 from kubecast_applier.writing import CopyWriter
 from kubecast_cli.reading import Reading
-from kubecast_watcher.trust import cluster_id
 
 
 class Stray(Model, frozen=True):
@@ -28,7 +34,7 @@ class Stray(Model, frozen=True):
 
 
 async def prune(
-    reading: Reading, api: Api, *, cluster: str, hub: str, delete: bool
+    reading: Reading, api: Api, *, cluster: str, delete: bool
 ) -> tuple[list[Stray], list[str]]:
     """Gives the strays, and the kinds that could not be listed."""
     if cluster not in reading.clusters:
@@ -37,22 +43,31 @@ async def prune(
         )
     found_id = await cluster_id(api)
     copies, unlisted = await _list_copies(api)
+    hub, _ = await reading.recent_beats()
+    if not hub:
+        raise KubecastError("no planner is running, so the commands may be out of date")
     homes = dict.fromkeys((hub, cluster))
     fleet = await reading.fleet(hub, homes)
     facts = fleet.view(cluster).facts
     if facts is None or facts.cluster.cluster_id != found_id:
         raise KubecastError(f"this context is not the cluster that the topics know as {cluster}")
     # Shares before commands: a share that says "all placed" is written after its placements.
-    control = await reading.read("control", homes)
-    excuses = {place_of(obj): _excuse(obj, cluster, fleet, control) for _, obj in copies}
-    commands = (await reading.read("commands", [cluster]))[cluster].scope().values
+    shares = {
+        (share.rule, share.cluster): share
+        for control in (await reading.read("control", homes)).values()
+        for share in control.all(RuleShare)
+    }
+    commands = (await reading.read("commands", [cluster]))[cluster]
+    if not commands.get(DESTINATION_KEY, Destination):
+        raise KubecastError(f"no planner has written the commands of {cluster} yet: try again")
     strays = []
     for resource, obj in copies:
         target, annotations = place_of(obj), annotations_of(obj)
-        if target_key(target) in commands:
+        if target_key(target) in commands.scope().values:
             continue
-        state = f"kept: {excuses[target]}" if excuses[target] else "unclaimed"
-        if delete and not excuses[target]:
+        excuse = _excuse(obj, cluster, fleet, shares, commands.incarnation)
+        state = f"kept: {excuse}" if excuse else "unclaimed"
+        if delete and not excuse:
             state = await _delete(api, resource, obj)
         strays.append(
             Stray(str(target), annotations[marks.RULE], annotations.get(marks.SOURCE, ""), state)
@@ -75,37 +90,44 @@ async def _list_copies(api: Api) -> tuple[list[tuple[Resource, Object]], list[st
 
 
 def _is_prunable(obj: Object) -> bool:
-    """Controllers pass marks on to what they make, as a Deployment's to its ReplicaSets."""
+    """Marks alone are no proof: people clone them, and controllers pass them on."""
     annotations = annotations_of(obj)
-    writers = {entry.get("manager") for entry in obj["metadata"].get("managedFields") or ()}
     return (
         marks.RULE in annotations
         and marks.ONCE not in annotations
-        and marks.FIELD_MANAGER in writers
+        and marks.written_by_kubecast(obj)
     )
 
 
-def _excuse(obj: Object, cluster: str, fleet: Fleet, control: dict[str, Feed]) -> str:
+def _excuse(
+    obj: Object,
+    cluster: str,
+    fleet: Fleet,
+    shares: dict[tuple[Origin, str], RuleShare],
+    incarnation: str,
+) -> str:
     """Why an unclaimed copy must stay all the same, or nothing."""
     annotations = annotations_of(obj)
     home = annotations.get(marks.RULE_CLUSTER, "")
     origin = Origin(home, *REPLICATION_RULE, "", annotations[marks.RULE])
-    rule = fleet.rule(origin) if home in control else UNKNOWN
+    rule = fleet.rule(origin)
     if rule is UNKNOWN:
         return "its rule is not known"
-    policy = (rule.policy if rule else None) or Policy(origin)
+    policy = policy_for(origin, cluster, None, fleet) or Policy(origin)
     if policy.suspended or policy.action(Cause.MATCH_LOST, place_of(obj)) is not Action.DELETE:
         return "its rule would not delete it"
     if rule is None:
         return ""
-    share = control[home].get(share_key(cluster, origin), RuleShare) or control[home].get(
-        share_key(home, origin), RuleShare
-    )
+    share = shares.get((origin, cluster)) or shares.get((origin, home))
     settled = (
         share is not None
         and (share.uid, share.generation) == (rule.uid, rule.generation)
         and not share.failures
-        and (share.cluster == cluster or cluster not in share.expects)
+        and (
+            share.incarnation == incarnation
+            if share.cluster == cluster
+            else cluster not in share.expects
+        )
     )
     return "" if settled else "its rule is not Ready"
 

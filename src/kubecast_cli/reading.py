@@ -12,7 +12,9 @@ from kubecast.log.feed import Feed
 from kubecast.log.feeds import Feeds
 from kubecast.log.topics import Stream
 from kubecast.model.errors import KubecastError
+from kubecast.model.records.heartbeats import Heartbeat, report_key
 from kubecast.planning.fleet import Fleet
+from kubecast.runtime.heartbeats import PLANNERS, SILENT_AFTER_S, Beat, Heartbeats, sender_of
 from kubecast.runtime.logs import configure_logs
 from kubecast.tasks import first_of
 from kubecast_cli.connections import LogSettings, Options
@@ -37,11 +39,34 @@ class Reading:
         return found
 
     async def fleet(self, hub: str, clusters: Iterable[str]) -> Fleet:
+        """Call it before anything else reads these events, or it misses the deleted rules."""
         fleet = Fleet(hub, compile_rule)
-        for cluster, feed in (await self.read("events", clusters)).items():
-            for key, stored in feed.scope().values.items():
+        feeds = {c: self._stack.enter_context(self.feeds.open("events", c)) for c in clusters}
+        cursors = {cluster: feed.subscribe(lambda: None) for cluster, feed in feeds.items()}
+        await self.read("events", feeds)
+        for cluster, cursor in cursors.items():
+            for key, stored in cursor.take().items():
                 fleet.view(cluster).apply(key, stored.body)
         return fleet
+
+    async def recent_beats(self) -> tuple[str, list[Beat]]:
+        """The hub's name, empty if no planner is heard; and the last few beats, oldest first."""
+        hub = ""
+        beats: list[Beat] = []
+        current = asyncio.Event()
+
+        def sealed_for(key: str) -> str | None:
+            return (hub or None) if key.startswith(report_key("")) else sender_of(key)
+
+        def hear(beat: Beat) -> None:
+            nonlocal hub
+            if beat.age_s <= SILENT_AFTER_S:
+                beats.append(beat)
+                if sender_of(beat.key) == PLANNERS and isinstance(beat.body, Heartbeat):
+                    hub = beat.body.hub
+
+        await first_of(Heartbeats(self.feeds).listen(sealed_for, hear, current.set), current.wait())
+        return hub, beats
 
 
 def with_reading(options: Options, work: Callable[[Reading], Awaitable[T]]) -> T:

@@ -186,6 +186,40 @@ def test_bad_input_is_refused_in_one_line(objects, words):
     assert len(result.stderr.splitlines()) == 1
 
 
+def test_two_rules_cannot_adopt_each_others_sources():
+    def one_way(start, end):
+        source, to = ({"namespaces": {"names": [name]}} for name in (start, end))
+        return a_rule(start, source=source, to=to, onConflict="Adopt")
+
+    originals = [an_object("Secret", "x", namespace) for namespace in "ab"]
+    result = run(one_way("a", "b"), one_way("b", "a"), *originals)
+
+    assert orjson.loads(result.stdout)["items"] == []
+    assert result.stderr.count("those are never adopted") == 2
+
+
+def test_another_rules_marks_do_not_make_an_object_ours():
+    clone = an_object("Secret", "regcred", "shop", labels={"kubecast.io/copy": "true"})
+    clone["metadata"]["annotations"] = {"kubecast.io/rule": "other"}
+
+    assert "Conflict" in run(a_rule(to=TO_SHOP, onConflict="Adopt"), SECRET, clone).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "exit_code"),
+    [
+        ("{{ source.data.user | b64decode }}", 1),
+        ("x-{{ source.data.user | lower }}", 1),
+        ("{{ source.data.user | sha256 }}", 0),
+        ("{{ source.metadata.name }}-copy", 0),
+    ],
+)
+def test_a_name_is_not_made_of_a_secrets_value(name, exit_code):
+    result = run(a_rule(to={"name": name}), SECRET | {"stringData": {"user": "regcred"}})
+
+    assert (result.exit_code, "SecretInName" in result.stderr) == (exit_code, bool(exit_code))
+
+
 def test_the_table_shows_where_each_copy_comes_from():
     lines = run(a_rule(to=TO_SHOP), SECRET, flags=("-o", "table")).stdout.splitlines()
 

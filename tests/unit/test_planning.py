@@ -5,7 +5,7 @@ import pytest
 from kubecast.model.errors import Reason
 from kubecast.model.records.commands import Content, Placement, Policy, Withdrawal
 from kubecast.model.records.envelope import Gone, Unreadable
-from kubecast.model.records.events import Mark, Observed, Unseen, mark_key
+from kubecast.model.records.events import Mark, Observed, Released, Unseen, mark_key
 from kubecast.model.records.status import Outcome
 from kubecast.model.requests import CLUSTERS, NAMESPACES, RULES
 from kubecast.planning.fuse import RUNAWAY_SOURCES
@@ -209,6 +209,39 @@ def test_the_incumbent_keeps_a_target_also_while_its_rule_is_broken():
     assert world.share(a_rule("first")).failed == 2
 
 
+@pytest.mark.parametrize("mode", ["Observe", "Once"])
+def test_a_rule_that_never_deletes_gets_a_target_only_after_its_withdrawal(mode):
+    world = placed()
+    world.put("hub", a_rule("passive", mode=mode))
+    world.delete("hub", a_rule())
+    assert world.states() == DELETED
+
+    was = next(iter(world.plan.intent.assignments.values()))
+    done = Outcome(was.rule, "", 0, withdrawn_through=len(world.log))
+    world.plan.outcome_changed(was.content, done)
+    assert world.states() == PLACED
+
+
+def test_a_dropped_namespace_does_not_wait_for_a_source_cluster_that_is_silent():
+    everywhere = {"clusters": {"names": ["hub", "west"]}}
+    world = Planning()
+    world.fleet.silent = {"west": "its watcher is not heard"}
+    world.put("hub", a_member("west"), a_rule(source=everywhere))
+    assert world.states() == PLACED
+    world.put("hub", a_rule(source=everywhere, to={"namespaces": {"names": ["a"]}}))
+
+    assert world.states() == {"a/app": "Placed", "b/app": "Delete"}
+
+
+def test_an_approved_loss_counts_without_a_mark():
+    world = placed()
+    ((_, request),) = world.requests()
+    world.record("hub", mark_key(request.id), Mark(request, Reason.WAITING_FOR_KIND))
+    world.record("hub", key_of(a_source()), Released())
+
+    assert world.states() == DELETED
+
+
 def test_a_rule_that_observes_gives_way_to_one_that_writes():
     world = placed(a_rule("looks", mode="Observe"))
     world.put("hub", a_rule("writes"))
@@ -323,6 +356,48 @@ class TestDeletionLimit:
         world = placed(self.LIMITED)
         world.put("hub", a_rule(deletionLimit=1, transform={"labels": {"set": {"a": "b"}}}))
         world.put("east", a_namespace("a"), a_namespace("b"))
+
+        assert world.states() == DELETED
+
+    def test_rescuing_some_copies_does_not_release_the_rest(self):
+        world = placed(self.LIMITED)
+        world.put("hub", self.NARROWED)
+        world.settle()
+        world.put("hub", a_rule("rescue", to={"namespaces": {"names": ["a"]}}))
+        assert world.states() == {"a/app": "Placed", "b/app": "Held"}
+
+        world.put("hub", a_rule(deletionLimit=2, source={"names": ["other"]}))
+        assert world.states() == {"a/app": "Placed", "b/app": "Delete"}
+
+    def test_an_edit_of_a_cluster_that_an_expression_reads_is_held(self):
+        world = Planning()
+        rule = a_rule(deletionLimit=1, source={"where": "sourceCluster.metadata.labels.on"})
+        world.put("hub", a_member("hub", on="yes"), rule)
+        assert world.states() == PLACED
+        world.put("hub", a_member("hub"))
+
+        assert world.states() == self.HELD
+
+    def test_a_renaming_onto_the_source_itself_is_held(self):
+        def beside(**to):
+            return a_rule(
+                deletionLimit=0,
+                source={"clusters": {"names": ["east"]}},
+                to={"namespaces": None, **to},
+            )
+
+        world = Planning()
+        world.put("east", a_namespace("src"), a_source())
+        world.put("hub", beside(name="copy"))
+        assert world.states() == {"src/copy": "Placed"}
+        world.put("hub", beside())
+
+        assert world.states() == {"src/copy": "Held"}
+
+    def test_a_source_that_is_deleted_along_with_an_edit_of_a_cluster_is_not_held(self):
+        world = placed(a_rule(deletionLimit=1, to={"clusters": {"selector": {}}}))
+        world.put("hub", a_member("east", unrelated="label"))
+        world.delete("hub", a_source())
 
         assert world.states() == DELETED
 

@@ -22,7 +22,7 @@ from kubecast.model.records.commands import Action, Content, Placement, Policy, 
 from kubecast.model.rule import Mode
 from kubecast_applier.copies import Copies
 from kubecast_applier.fights import TRUCE_S, Fight
-from kubecast_applier.ownership import IN_THE_WAY, is_ours, may_adopt
+from kubecast_applier.ownership import in_the_way, is_ours, may_adopt
 from kubecast_applier.writing import CopyWriter, Wish, differences, refusal, rivals
 
 _DIFFERENCES_SHOWN = 3
@@ -39,7 +39,6 @@ class Result(NamedTuple):
 
 
 DONE = Result()
-_IN_THE_WAY = Result(Reason.CONFLICT, IN_THE_WAY)
 
 
 @dataclass(slots=True)
@@ -97,7 +96,9 @@ class Converger:
                 if (live := await job.copies.fetch(job.resource, target)) is None:
                     raise
         if not is_ours(live, job.placement.rule, job.memory.uid):
-            return await self._write(job, live) if await self._adoptable(job, live) else _IN_THE_WAY
+            if await self._adoptable(job, live):
+                return await self._write(job, live)
+            return Result(Reason.CONFLICT, in_the_way(policy.adoption))
         return await self._maintain(job, live)
 
     async def withdraw(

@@ -4,7 +4,7 @@ Only copies are listed, but the watch is of the whole kind: that is how a stripp
 end of an object that was in the way, is noticed without polling.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Awaitable, Callable, Container
 from typing import NamedTuple, NoReturn
 
 from kubecast.kube.api import Api, ApiError
@@ -33,6 +33,7 @@ class Copies:
         assigned: Container[Target],
         on_change: Callable[[Target], None],
         on_state: Callable[[Kind], None],
+        identify: Callable[[], Awaitable[None]],
     ) -> None:
         self.resource: Resource | None = None  # only while what is seen can be trusted
         self.problem: tuple[Reason, str] | None = None
@@ -43,6 +44,7 @@ class Copies:
         self._assigned = assigned
         self._on_change = on_change
         self._on_state = on_state
+        self._identify = identify
 
     async def run(self) -> NoReturn:
         backoff, obstacles = Backoff(most_s=2.0), Obstacles(self._kind)
@@ -50,6 +52,9 @@ class Copies:
             try:
                 resource = await served(self._discovery, self._kind)
                 version = await self._list(resource)
+                # Whatever ended the last watch may have put another cluster at this address.
+                await self._identify()
+                obstacles.note_success()
                 self.resource, self.problem = resource, None
                 self._on_state(self._kind)
                 await follow(self._api, resource, version, self._on_event)

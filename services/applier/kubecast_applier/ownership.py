@@ -1,46 +1,50 @@
 """Whose an object is. Nothing is written or deleted without a yes from here."""
 
-from collections.abc import Mapping
-
 from kubecast.expressions.query import Query, truthy
 from kubecast.model import marks
 from kubecast.model.errors import KubecastError
-from kubecast.model.objects import Object, Origin, annotations_of, kind_of, labels_of
-from kubecast.model.records.commands import Adoption
+from kubecast.model.objects import Object, Origin, annotations_of, labels_of
+from kubecast.model.records.commands import Adoption, SourceFilter
 
-IN_THE_WAY = "someone else's object has this name"
+
+def in_the_way(adoption: Adoption | None) -> str:
+    if adoption is None:
+        return "someone else's object has this name"
+    return "a source or another rule's copy has this name, and those are never adopted"
 
 
 def is_ours(live: Object, rule: Origin, known_uid: str | None) -> bool:
     """Whether this rule may treat `live` as its copy.
 
-    Any rule's marks will do: the planner gives a target to one rule, and a handover is in place.
-    But a create-once copy has become its target's own, and passes to no other rule.
+    Another rule's copy will do, if kubecast really wrote it: the planner gives a target to one
+    rule, and a handover is in place. But a create-once copy has become its target's own.
     """
     annotations = annotations_of(live)
+    same_rule = annotations.get(marks.RULE) == rule.name and (
+        annotations.get(marks.RULE_CLUSTER, rule.cluster) == rule.cluster
+    )
     if marks.ONCE in annotations:
-        maker = (annotations.get(marks.RULE_CLUSTER), annotations.get(marks.RULE))
-        return maker == (rule.cluster, rule.name)
-    return marks.is_copy(live) or (known_uid is not None and live["metadata"]["uid"] == known_uid)
+        return same_rule
+    was_ours = known_uid is not None and live["metadata"]["uid"] == known_uid
+    return was_ours or marks.written_by_kubecast(live) or (same_rule and marks.is_copy(live))
 
 
 def may_adopt(live: Object, adoption: Adoption, namespace: Object | None) -> bool:
-    """Never another rule's copy, nor a source of this one, even one that no planner has seen."""
-    if marks.is_copy(live):
+    """Never another rule's copy, nor a source, even one that no planner has seen yet."""
+    return not marks.is_copy(live) and not any(
+        _could_select(source, live, namespace) for source in adoption.sources
+    )
+
+
+def _could_select(source: SourceFilter, live: Object, namespace: Object | None) -> bool:
+    labels = labels_of(namespace) if namespace else None
+    if not source.request.selects(live, copy=False, namespace_labels=labels):
         return False
-    labels: Mapping[str, str] | None = labels_of(namespace) if namespace else None
-    if not any(
-        request.type.kind == kind_of(live).kind
-        and request.type.group == kind_of(live).group
-        and request.selects(live, copy=False, namespace_labels=labels)
-        for request in adoption.sources
-    ):
+    if source.where is None:
         return True
-    if adoption.where is None:
-        return False
+    context = {"source": live, "sourceNamespace": namespace}
     try:
-        where = Query(adoption.where, "where")
-        context = {"source": live, "sourceNamespace": namespace}
-        return "sourceCluster" not in where.names and not truthy(where.search(context))
+        where = Query(source.where, "where")
+        return "sourceCluster" in where.names or truthy(where.search(context))
     except KubecastError:
-        return False
+        return True

@@ -7,6 +7,7 @@ import structlog
 
 from kubecast.kube.api import Api, ApiError
 from kubecast.kube.discovery import Discovery, Resource
+from kubecast.kube.watching import cluster_id
 from kubecast.model.errors import Reason
 from kubecast.model.objects import Kind, Target
 from kubecast.model.records.commands import Assignment, Content, Placement, Policy, Withdrawal
@@ -29,6 +30,10 @@ _URGENT_UP_TO = 50
 _FIRST_RETRY_S, _FIRST_RETRY_OF_REFUSAL_S, _LONGEST_RETRY_S = 0.1, 1.0, 15.0
 # The object changed under us. That is no failure unless it keeps happening.
 _RACES_ALLOWED = 3
+_ANOTHER_CLUSTER = Result(
+    Reason.CLUSTER_STALE,
+    "this is not the cluster that its commands are for: see `kubecast approve`",
+)
 
 
 class Reconciler:
@@ -37,6 +42,7 @@ class Reconciler:
         self.outcomes = Outcomes(self.intent)
         self.news = Signal()
         self._cluster = cluster
+        self._cluster_id: str | None = None
         self._api = api
         self._discovery = Discovery(api)
         self._converger = Converger(api, self._discovery, before_write)
@@ -56,6 +62,7 @@ class Reconciler:
         """Take commands that together make a whole change."""
         intent = self.intent
         affected: dict[str, list[Target]] = {}  # by content
+        destination = intent.destination
         for key, stored in changes.items():
             target, content, rule = intent.apply(key, stored)
             if target:
@@ -70,6 +77,8 @@ class Reconciler:
             elif rule:
                 for each in intent.contents_of(rule):
                     affected.setdefault(each, []).extend(intent.targets_of(each))
+        if intent.destination != destination:
+            self._enqueue(intent.assignments, urgent=False)
         few = len(affected) <= _URGENT_UP_TO
         for content, targets in affected.items():
             self.outcomes.expire(content, targets)
@@ -107,9 +116,15 @@ class Reconciler:
                 assigned=self.intent.assignments,
                 on_change=lambda target: self._queue.add(target, urgent=True),
                 on_state=self._check_all,
+                identify=self._identify,
             )
             self._watches.start(kind, self._copies[kind].run())
         return self._copies[kind]
+
+    async def _identify(self) -> None:
+        if (found := await cluster_id(self._api)) != self._cluster_id:
+            self._cluster_id = found
+            self._enqueue(self.intent.assignments, urgent=False)
 
     def _check_all(self, kind: Kind) -> None:
         targets = [
@@ -159,8 +174,13 @@ class Reconciler:
         self, assignment: Assignment, policy: Policy, content: Content | None
     ) -> Result | None:
         """None: it cannot be told yet, and whatever changes that will queue the target again."""
+        if self._cluster_id is None:
+            await self._identify()
         target = assignment.target
         kind = Kind(assignment.api_version, target.kind)
+        if self.intent.destination not in ("", self._cluster_id):
+            self._copies_of(kind)  # its next list tells if the right cluster is back
+            return _ANOTHER_CLUSTER
         memory = self._memories.get(target) or self._memories.setdefault(target, Memory())
         if isinstance(assignment, Withdrawal):
             if assignment.held:

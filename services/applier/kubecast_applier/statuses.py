@@ -45,6 +45,7 @@ class Statuses:
         self._rules = Mirror(member.api, discovery, REPLICATION_RULE, self._rules_changed.set)
         self._clusters = Mirror(member.api, discovery, CLUSTER, self._clusters_changed.set)
         self._reports: dict[str, tuple[ClusterReport, float]] = {}
+        self._unserved: set[str] = set()  # known only on the hub
         self._refused: dict[str, str] = {}
 
     async def run(self) -> NoReturn:
@@ -70,7 +71,7 @@ class Statuses:
             by_rule[share.rule.name].append(share)
         for name, rule in list(self._rules.objects.items()):
             now = rfc3339(self._member.feeds.now())
-            status = rule_status(rule, self._member.cluster, by_rule[name], now)
+            status = rule_status(rule, self._member.cluster, by_rule[name], now, self._unserved)
             if await self._write(self._rules, rule, status):
                 await self._events.report(rule, status)
 
@@ -98,6 +99,9 @@ class Statuses:
                 for name, cluster in list(self._clusters.objects.items()):
                     report, heard_s = self._reports.get(name, (None, started_s))
                     unheard = clock() - max(heard_s, started_s) > 2 * SILENT_AFTER_S
+                    if unheard != (name in self._unserved):
+                        self._unserved ^= {name}
+                        self._rules_changed.set()
                     if report or unheard:
                         now = rfc3339(self._member.feeds.now())
                         status = cluster_status(cluster, None if unheard else report, now)

@@ -39,12 +39,13 @@ class Control:
                 for request_id, request in requests.items():
                     self._requests[cluster][request_key(self._plan.cluster, request_id)] = request
 
-    def update_shares(self) -> None:
+    def update_shares(self, incarnation: str) -> None:
         plan = self._plan
         news, plan.news = plan.news, {}
         for rule in news:
             self._shares.pop(rule, None)
-            if (route := plan.claims.routes.get(rule)) and (share := share_of(plan, route)):
+            route = plan.claims.routes.get(rule)
+            if route and (share := share_of(plan, route, incarnation)):
                 self._shares[rule] = share
         self._has_shares = True
 

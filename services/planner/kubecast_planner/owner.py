@@ -144,7 +144,7 @@ class Owner:
         now_s = asyncio.get_running_loop().time()
         if (left_s := self._shared_s + _SHARES_EVERY_S - now_s) > 0.001:
             return left_s if self.plan.news else None
-        self._control.update_shares()
+        self._control.update_shares(self.commands.incarnation)
         self._shared_s = now_s
         return None
 

@@ -119,7 +119,7 @@ class Planner:
 
     def _beats(self) -> Iterator[tuple[str, Change]]:
         identity = self._desk.identity
-        beat = Heartbeat(identity, clusters=tuple(self._assigned))
+        beat = Heartbeat(identity, clusters=tuple(self._assigned), hub=self._fleet.hub)
         yield PLANNERS, Change(heartbeat_key("planner", identity), beat)
         for cluster, owner in self._owners.items():
             if owner.planning:

@@ -6,12 +6,12 @@ regions that it needs, while that watch goes on.
 
 import asyncio
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
 from kubecast.kube.api import Api, ApiError
 from kubecast.kube.discovery import Discovery, Resource
-from kubecast.kube.watching import Obstacles, follow, pages, served
+from kubecast.kube.watching import Obstacles, cluster_id, follow, pages, served
 from kubecast.log.writer import Writer
 from kubecast.model.objects import Object, name_of, namespace_of, version_of
 from kubecast.model.records.envelope import Gone
@@ -19,7 +19,7 @@ from kubecast.model.requests import WatchRequest
 from kubecast.tasks import Backoff, Signal, first_of
 from kubecast_watcher.ledger import WENT_WITH_DEFINITION, Ledger, Place
 from kubecast_watcher.regions import Region, fewest, regions_of
-from kubecast_watcher.trust import DistrustError, cluster_id, definition_of
+from kubecast_watcher.trust import DistrustError, definition_of
 
 _MAX_QUEUED_EVENTS = 500
 # Listed only for its version, when no request needs any object.
@@ -65,7 +65,7 @@ class KindWatch:
         for request in self.ledger.requests.values():
             if request.reads_namespace_labels:
                 was, is_now = (request.selects_namespace(namespace, each) for each in (before, now))
-                if is_now and not was and now is not None:
+                if is_now and not was:
                     self._unlisted.append(Region(namespace))
                 elif was and not is_now:
                     self._deselected.add(namespace)
@@ -92,9 +92,19 @@ class KindWatch:
                 if problem := self._obstacles.lasting(error):
                     self._refused = error.status != 404
                     self.ledger.mark(self.ledger.requests, problem=problem)
+                    if error.status == 404 and await self._lost_its_definition():
+                        self.ledger.lose_definition(lambda place: not self._stays_unseen(place))
                     await self._publish()
                     self.attempted.set()
                 await self._backoff.wait("watch_failed", error, kind=kind.kind)
+
+    async def _lost_its_definition(self) -> bool:
+        """And not only one of its versions."""
+        kind = self.ledger.kind
+        if self.ledger.definition_uid and self.ledger.places:
+            with suppress(ApiError):
+                return not await self._post.discovery.resolve_any_version(kind.group, kind.kind)
+        return False
 
     async def _watch(self, resource: Resource) -> None:
         if self._refused:
@@ -108,6 +118,7 @@ class KindWatch:
         self._need(list(self.ledger.requests.values()), resource)
         self._unlisted = self._unlisted or [_NOWHERE]
         await self._list(resource, whole=True)
+        self._obstacles.note_success()
         self.attempted.set()
         events: asyncio.Queue[tuple[str, Object] | None] = asyncio.Queue(_MAX_QUEUED_EVENTS)
         failures: list[ApiError] = []

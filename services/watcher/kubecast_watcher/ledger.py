@@ -20,7 +20,7 @@ from kubecast.model.objects import (
     version_of,
 )
 from kubecast.model.records.envelope import Change, Gone, Stored
-from kubecast.model.records.events import Mark, Observed, Unseen, mark_key, object_key
+from kubecast.model.records.events import Mark, Observed, Released, Unseen, mark_key, object_key
 from kubecast.model.requests import WatchRequest
 from kubecast.model.rule import REPLICATION_RULE
 from kubecast_watcher.sightings import is_news, sighting_of
@@ -103,7 +103,7 @@ class Ledger:
         """An object is not there. If it went with its CRD, nobody chose to delete it."""
         if place not in self.places:
             return
-        if with_definition:
+        if with_definition and self.body(place) != Released():
             self._set(place, WENT_WITH_DEFINITION)
             return
         final = sighting_of(last) if last else self.body(place)
@@ -111,6 +111,15 @@ class Ledger:
             self._set(place, Gone("Deleted", final.object))
         else:
             self._set(place, Gone("Deleted"))
+
+    def lose_definition(self, approved: Callable[[Place], bool]) -> None:
+        """The CRD is gone, so no list can say that its objects are. Only an approval can."""
+        for place in self.places:
+            body = self.body(place)
+            if body == WENT_WITH_DEFINITION and approved(place):
+                self._set(place, Released())
+            elif body not in (WENT_WITH_DEFINITION, Released()):
+                self._set(place, WENT_WITH_DEFINITION)
 
     def mark(
         self,

@@ -7,6 +7,7 @@ import structlog
 
 from kubecast.kube.api import ApiError
 from kubecast.kube.lease import Lease
+from kubecast.kube.watching import cluster_id
 from kubecast.log.feed import Feed
 from kubecast.log.writer import Writer
 from kubecast.model.cluster import ClusterFacts
@@ -25,7 +26,7 @@ from kubecast.runtime.heartbeats import Heartbeats
 from kubecast.runtime.member import Member
 from kubecast.tasks import Signal, first_of, keep_trying
 from kubecast_watcher.publisher import Publisher
-from kubecast_watcher.trust import DistrustError, cluster_id
+from kubecast_watcher.trust import DistrustError
 
 logger = structlog.get_logger()
 

@@ -6,12 +6,11 @@ from kubecast.kube.api import Api
 from kubecast.kube.discovery import Resource
 from kubecast.kube.watching import get
 from kubecast.model.errors import KubecastError
-from kubecast.model.objects import NAMESPACE, Kind, is_terminating
+from kubecast.model.objects import Kind, is_terminating
 from kubecast.model.records.events import ClusterHold
 from kubecast.model.requests import digest
 from kubecast.model.scopes import built_in_scope
 
-_NAMESPACES = Resource(NAMESPACE, "namespaces", namespaced=False, has_status=True)
 _DEFINITIONS = Resource(
     Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
     "customresourcedefinitions",
@@ -32,11 +31,6 @@ class DistrustError(KubecastError):
         message = f"{_EXPLANATIONS[cause]}: its changes are held until `kubecast approve {name}`"
         super().__init__(message)
         self.hold = ClusterHold(name, cause, message)
-
-
-async def cluster_id(api: Api) -> str:
-    uid: str = (await api.request("GET", _NAMESPACES.path(name="kube-system")))["metadata"]["uid"]
-    return uid
 
 
 async def definition_of(api: Api, resource: Resource) -> tuple[str, bool]:

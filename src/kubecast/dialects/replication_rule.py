@@ -47,7 +47,7 @@ def _with_policy(rule: Rule, spec: RuleSpec) -> Rule:
         rule=rule.id,
         mode=spec.mode,
         suspended=spec.suspend,
-        adoption=Adoption(where=spec.from_.where) if adopts else None,
+        adoption=Adoption() if adopts else None,
         recreate=spec.on_immutable is OnImmutable.RECREATE,
         ignore_paths=spec.ignore_paths,
         copy_status=spec.copy_status,
@@ -72,6 +72,7 @@ def _scope(spec: RuleSpec) -> Scope:
         ),
         source_clusters=source.clusters,
         where=_query(source.where, "spec.from.where", _SOURCE_NAMES),
+        where_text=source.where,
         target_clusters=to.clusters,
         target_namespaces=to.namespaces,
         namespace_query=_query(

@@ -8,14 +8,16 @@ from typing import NamedTuple, NoReturn
 from kubecast.kube.api import Api, ApiError
 from kubecast.kube.discovery import Discovery, Resource
 from kubecast.model.errors import Reason
-from kubecast.model.objects import Kind, Object, name_of, version_of
+from kubecast.model.objects import NAMESPACE, Kind, Object, name_of, version_of
 from kubecast.tasks import Backoff
 
 PAGE_SIZE = 250
 WATCH_S = 300
 # An API server that is starting refuses everyone until it has read its roles.
 _BELIEVE_REFUSALS_AFTER_S = 2.5
-_FORGET_REFUSALS_AFTER_S = 30.0
+_BELIEVE_FAULTS_AFTER_S = 15.0
+_HEALTHY_AFTER_S = 5.0
+_NAMESPACES = Resource(NAMESPACE, "namespaces", namespaced=False, has_status=True)
 
 
 class KindMissingError(ApiError):
@@ -41,6 +43,11 @@ async def get(api: Api, resource: Resource, namespace: str, name: str) -> Object
         if error.status != 404:
             raise
         return None
+
+
+async def cluster_id(api: Api) -> str:
+    uid: str = (await api.request("GET", _NAMESPACES.path(name="kube-system")))["metadata"]["uid"]
+    return uid
 
 
 async def pages(
@@ -89,26 +96,32 @@ async def follow(
 
 
 class Obstacles:
-    """Tells the failures to read a kind that last until someone acts from those that pass."""
+    """Tells the failures to read a kind that last from those that pass."""
 
     def __init__(self, kind: Kind) -> None:
         self._kind = kind
-        self._refused_since_s: float | None = None
-        self._refused_last_s = 0.0
+        self._clock = asyncio.get_running_loop().time
+        self._failing_since_s: dict[bool, float] = {}  # by whether the failures are refusals
+        self._listed_s: float | None = None
+
+    def note_success(self) -> None:
+        self._listed_s = self._clock()
 
     def lasting(self, error: ApiError) -> tuple[Reason, str] | None:
-        if error.status not in (400, 403, 405):
-            self._refused_since_s = None
-            missing = Reason.WAITING_FOR_KIND, f"{self._kind} is not served"
-            return missing if error.status == 404 else None
-        now_s = asyncio.get_running_loop().time()
-        if self._refused_since_s is None or now_s - self._refused_last_s > _FORGET_REFUSALS_AFTER_S:
-            self._refused_since_s = now_s
-        self._refused_last_s = now_s
-        if now_s - self._refused_since_s < _BELIEVE_REFUSALS_AFTER_S:
-            return None
-        # A refused read quotes no object, and names the permission that is lacking.
-        return Reason.FORBIDDEN, error.message[:300] or f"{self._kind} may not be read"
+        now_s, refused = self._clock(), error.status in (400, 403, 405)
+        # A list that works ends a run of failures only if its watch then works for a while too.
+        if self._listed_s is not None and now_s - self._listed_s > _HEALTHY_AFTER_S:
+            self._failing_since_s.clear()
+        self._listed_s = None
+        if error.status == 404:
+            return Reason.WAITING_FOR_KIND, f"{self._kind} is not served"
+        failing_s = now_s - self._failing_since_s.setdefault(refused, now_s)
+        if refused and failing_s >= _BELIEVE_REFUSALS_AFTER_S:
+            # A refused read quotes no object, and names the permission that is lacking.
+            return Reason.FORBIDDEN, error.message[:300] or f"{self._kind} may not be read"
+        if failing_s >= _BELIEVE_FAULTS_AFTER_S:
+            return Reason.CLUSTER_STALE, f"{self._kind} cannot be read: {error}"
+        return None
 
 
 class Mirror:
@@ -142,6 +155,7 @@ class Mirror:
                     found |= {name_of(obj): self._keep(obj) for obj in page.items}
                     version = page.version
                 self._replace(found)
+                obstacles.note_success()
                 await follow(self._api, self.resource, version, self._on_event)
                 backoff.succeed()
             except ApiError as error:

@@ -22,11 +22,12 @@ FIELD_MANAGER = "kubecast"
 
 
 def is_copy(obj: Object) -> bool:
-    """Whether kubecast made this object, and has not orphaned it.
+    """Whether this object is a copy, or is marked as one, and has not been orphaned."""
+    marked = labels_of(obj).get(COPY_LABEL) == "true" and RULE in annotations_of(obj)
+    return marked or written_by_kubecast(obj)
 
-    The field manager is evidence that survives when someone strips the marks.
-    """
-    if labels_of(obj).get(COPY_LABEL) == "true" and RULE in annotations_of(obj):
-        return True
+
+def written_by_kubecast(obj: Object) -> bool:
+    """Evidence that survives when someone strips the marks, and is not cloned along with them."""
     managers = obj["metadata"].get("managedFields") or ()
     return any(entry.get("manager") == FIELD_MANAGER for entry in managers)

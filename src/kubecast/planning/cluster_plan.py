@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from kubecast.model.objects import Model, Origin, Target, same
 from kubecast.model.records.commands import (
+    DESTINATION_KEY,
     Action,
     Assignment,
     Content,
+    Destination,
     Placement,
     Policy,
     Withdrawal,
@@ -24,7 +26,7 @@ from kubecast.model.records.commands import (
 )
 from kubecast.model.records.envelope import Change, Gone, Stored
 from kubecast.model.records.status import Outcome
-from kubecast.model.rule import DEFAULT_DELETION_LIMIT
+from kubecast.model.rule import DEFAULT_DELETION_LIMIT, Mode
 from kubecast.planning.claims import Claims, Touched
 from kubecast.planning.fleet import Fleet
 from kubecast.planning.intent import Intent, discard
@@ -60,6 +62,7 @@ class ClusterPlan:
         # By rule, then edit: how many deletions wait for approval.
         self.held: dict[Origin, dict[str, int]] = {}
         self.backlog: dict[Target, None] = {}
+        self.in_line: dict[Target, None] = {}  # claimed, and waiting for a withdrawal to be done
         # The rules whose status may have changed. Its reader empties it.
         self.news: dict[Origin, None] = {}
         self._settings_changed = False
@@ -122,7 +125,7 @@ class ClusterPlan:
             self._judge(rule, judge, draft)
         self._settle_policies(touched.rules, draft)
         self.news.update(touched.rules)
-        return [*self._commands(draft), *self._tidying(contents, draft)]
+        return [*self._destination(), *self._commands(draft), *self._tidying(contents, draft)]
 
     def incumbent(self, target: Target) -> Assignment | None:
         found = self.intent.assignments.get(target)
@@ -131,6 +134,7 @@ class ClusterPlan:
     def _resolve(self, targets: Iterable[Target], touched: Touched, draft: _Draft) -> None:
         for target in targets:
             self.backlog.pop(target, None)
+            self.in_line.pop(target, None)
             claims = self.claims.by_target.get(target, {})
             incumbent = self.incumbent(target)
             own = claims.get((incumbent.rule, incumbent.source)) if incumbent else None
@@ -145,10 +149,25 @@ class ClusterPlan:
                 touched.rules[incumbent.rule] = None
             if not claims:
                 continue
-            if incumbent or len(draft.additions) < NEW_PLACEMENTS_PER_STEP:
-                self._place(own if own and len(claims) == 1 else _best(claims.values(), own), draft)
+            best = own if own and len(claims) == 1 else _best(claims.values(), own)
+            if incumbent is None and not self._may_inherit(
+                best, self.intent.assignments.get(target)
+            ):
+                self.in_line[target] = None
+            elif incumbent or len(draft.additions) < NEW_PLACEMENTS_PER_STEP:
+                self._place(best, draft)
             else:
                 self.backlog[target] = None
+
+    def _may_inherit(self, heir: Claim, before: Assignment | None) -> bool:
+        """A rule that would never update or delete a copy must not save it from its withdrawal."""
+        if before is None or before.rule == heir.placement.rule:
+            return True
+        policy = self.claims.routes[heir.placement.rule].rule.policy
+        old = self.intent.policies.get(before.rule)
+        return (policy is not None and policy.mode is Mode.SYNC) or (
+            old is not None and old.mode is not Mode.SYNC
+        )
 
     def _place(self, claim: Claim, draft: _Draft) -> None:
         placement = claim.placement
@@ -169,7 +188,9 @@ class ClusterPlan:
         for target in self.unclaimed.get(rule, ()):
             loss = judge.loss(self.intent.assignments[target])
             rivals = self.claims.by_target.get(target)
-            heir = _best(rivals.values(), None) if rivals else None
+            was = self.intent.assignments[target]
+            heirs = [claim for claim in (rivals or {}).values() if self._may_inherit(claim, was)]
+            heir = _best(heirs, None) if heirs else None
             if heir and (
                 (loss and (not loss.premature or heir.placement.rule == rule))
                 or (route and heir.priority > route.rule.priority)
@@ -193,6 +214,8 @@ class ClusterPlan:
             frozen = isinstance(was, Withdrawal) or was.content in draft.contents
             if over or not loss.premature or (frozen and loss.edit):
                 held = loss.edit if over or loss.premature else None
+                if held and over and not held.count:
+                    held = replace(held, count=too_many[held.edit])
                 if (withdrawal := withdrawal_for(loss, policy, held)) != was:
                     draft.withdrawals[was.target] = withdrawal
 
@@ -225,9 +248,18 @@ class ClusterPlan:
         for content in self.intent.contents_of(policy.rule):
             for pending, _ in self.intent.withdrawals_of(content):
                 action = policy.action(pending.cause, pending.target)
-                unwanted = not pending.held and pending.target not in self.claims.by_target
+                unwanted = not pending.held and not self._is_taken_over(pending.target)
                 if unwanted and pending.action is Action.DELETE and action is not Action.DELETE:
                     draft.withdrawals[pending.target] = replace(pending, action=action)
+
+    def _destination(self) -> list[Change]:
+        facts = self.fleet.view(self.cluster).facts
+        if facts is None or facts.cluster.cluster_id == self.intent.destination:
+            return []
+        return [Change(DESTINATION_KEY, Destination(facts.cluster.cluster_id))]
+
+    def _is_taken_over(self, target: Target) -> bool:
+        return target in self.claims.by_target and target not in self.in_line
 
     def _commands(self, draft: _Draft) -> list[Change]:
         """Withdrawals go first, so that a target that lost its match never gets the new content.
@@ -261,7 +293,7 @@ class ClusterPlan:
                     for done, offset in self.intent.withdrawals_of(content)
                     if offset <= outcome.withdrawn_through
                     and not done.held
-                    and done.target not in self.claims.by_target
+                    and not self._is_taken_over(done.target)
                     and done.target not in draft.withdrawals
                 ]
             unused = content not in self.intent.placed and content not in draft.claimed_contents

@@ -32,6 +32,7 @@ from kubecast.model.records.events import (
     Facts,
     Mark,
     Observed,
+    Released,
     Unseen,
     origin_in,
 )
@@ -47,7 +48,7 @@ class _Unknown(Enum):
 UNKNOWN: Final = _Unknown.UNKNOWN
 Unknown: TypeAlias = Literal[_Unknown.UNKNOWN]
 Compiler: TypeAlias = Callable[[Origin, Object], Rule]
-Sighting: TypeAlias = Observed | Unseen | Unreadable
+Sighting: TypeAlias = Observed | Unseen | Released | Unreadable
 
 NAMESPACES_ID, RULES_ID, CLUSTERS_ID = NAMESPACES.id, RULES.id, CLUSTERS.id
 
@@ -100,9 +101,11 @@ class ClusterView:
     def find(
         self, request_id: str, kind: Kind, namespace: str, name: str
     ) -> Observed | Unknown | None:
+        found = self.objects[kind].get((namespace, name))
+        if isinstance(found, Released):
+            return None
         if not self.synced(request_id):
             return UNKNOWN
-        found = self.objects[kind].get((namespace, name))
         return found if found is None or isinstance(found, Observed) else UNKNOWN
 
     def namespace(self, name: str) -> Object | Unknown | None:

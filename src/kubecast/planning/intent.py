@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 from kubecast.model.objects import Origin, Target
 from kubecast.model.records.commands import (
     CONTENT_PREFIX,
+    DESTINATION_KEY,
     Assignment,
     Content,
+    Destination,
     Placement,
     Policy,
     Withdrawal,
@@ -29,6 +31,7 @@ class Moved(NamedTuple):
 
 class Intent:
     def __init__(self) -> None:
+        self.destination = ""  # the cluster's ID, once its watcher has published one
         self.policies: dict[Origin, Policy] = {}
         self.contents: dict[str, Content] = {}
         self.assignments: dict[Target, Assignment] = {}
@@ -44,6 +47,8 @@ class Intent:
         body = stored.body
         if target := body.target if isinstance(body, Assignment) else target_in(key):
             return self._assign(target, stored)
+        if key == DESTINATION_KEY:
+            self.destination = body.cluster_id if isinstance(body, Destination) else ""
         if key.startswith(CONTENT_PREFIX):
             content = key.removeprefix(CONTENT_PREFIX)
             self.contents.pop(content, None)

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from kubecast.model.cluster import CLUSTER, Share
 from kubecast.model.errors import Reason
-from kubecast.model.objects import Object, Origin
+from kubecast.model.objects import Object, Origin, annotations_of
 from kubecast.model.records.commands import Basis, Cause
-from kubecast.model.requests import WatchRequest
+from kubecast.model.requests import WatchRequest, digest
 from kubecast.model.selection import Selection
 from kubecast.model.status import Failure
 from kubecast.planning.fleet import UNKNOWN, Fleet, Member, Unknown
@@ -115,19 +115,25 @@ def basis_of(rule: Rule, source: str, target: str, fleet: Fleet) -> Basis:
     scope = rule.scope
     by_share = rule.id.cluster not in (fleet.hub, source)
 
-    def edition(cluster: str, selection: Selection | None) -> str:
-        if selection is None and not by_share:
+    queries = (scope.where, scope.namespace_query) if scope else ()
+    placing = (*queries, rule.shape.name if rule.shape else None)
+    read = {name for expression in placing if expression for name in expression.names}
+
+    def edition(cluster: str, selection: Selection | None, name: str) -> str:
+        if selection is None and not by_share and name not in read:
             return ""
         member = fleet.member(cluster)
         if not isinstance(member, Member):
             return "absent"
+        if name in read:
+            return digest(member.digest, annotations_of(member.object))
         return member.digest if by_share or (selection and selection.selector) else "present"
 
     return Basis(
         scope.digest if scope else "",
         rule.shape.naming_digest if rule.shape else "",
-        edition(source, scope.source_clusters if scope else None),
-        edition(target, scope.target_clusters if scope else None),
+        edition(source, scope.source_clusters if scope else None, "sourceCluster"),
+        edition(target, scope.target_clusters if scope else None, "targetCluster"),
     )
 
 

@@ -4,7 +4,6 @@ The live planner and every offline command get their answers here. A `SourcePlan
 its arguments alone. It is an object only so that a body is rendered once for many namespaces.
 """
 
-import re
 from collections.abc import Iterable
 
 from kubecast.expressions.query import truthy
@@ -28,12 +27,11 @@ from kubecast.planning.fuse import is_runaway
 from kubecast.planning.hierarchy import depths, related
 from kubecast.planning.links import Link
 from kubecast.planning.marking import Hop, closes_a_cycle, marked, path_of
+from kubecast.planning.names import render_name
 from kubecast.planning.routes import Route
 from kubecast.planning.rule import Scope, Shape
 from kubecast.planning.verdicts import Claim, Hold, NoClaim, Verdict, unmatched, waiting
 
-# What every kind demands of a name. The API server judges the rest.
-_NAME = re.compile(r"(?!\.\.?\Z)[^/%\x00-\x1f\x7f]{1,253}\Z")
 _NOT_SELECTED = unmatched("the target's namespace is not selected", final=True)
 _NO_NAMESPACE = unmatched("the target's namespace is gone", final=True)
 
@@ -194,11 +192,11 @@ class SourcePlan:
         kind = shape.body.kind
         target = Target(kind.group, kind.kind, namespace, self._name(shape, found))
         if self._route.target == self.source.cluster and target == self.source.place:
-            return unmatched("the target is the source itself")
+            return NoClaim(Cause.MATCH_LOST, "the target is the source itself", target=target)
         if self._path and closes_a_cycle(self._path, rule.id, f"{self._route.target}/{target}"):
             # Not a hold: copies that feed each other would outlive their source.
             failure = self._failure(Reason.RENDER_FAILED, f"Cycle: its copy would be {target}")
-            return NoClaim(Cause.MATCH_LOST, "it would close a cycle", failure)
+            return NoClaim(Cause.MATCH_LOST, "it would close a cycle", failure, target=target)
         if "targetNamespace" in shape.body.names:
             rendered = self._render(shape, namespace, found)
         else:
@@ -213,9 +211,7 @@ class SourcePlan:
     def _name(self, shape: Shape, namespace: Object | None) -> str:
         if shape.name is None or self._shared_name:
             return self._shared_name or self.source.name
-        name = shape.name.render_text(self._context_for(shape.name.names, namespace))
-        if not _NAME.match(name):
-            raise RenderError("InvalidName", "spec.to.name")
+        name = render_name(shape.name, self._context_for(shape.name.names, namespace))
         if "targetNamespace" not in shape.name.names:
             self._shared_name = name
         return name

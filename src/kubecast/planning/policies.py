@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from kubecast.model.objects import Origin
-from kubecast.model.records.commands import Action, Cause, Policy
+from kubecast.model.objects import Kind, Origin
+from kubecast.model.records.commands import Action, Adoption, Cause, Policy, SourceFilter
 from kubecast.model.rule import Mode
 from kubecast.planning.fleet import UNKNOWN, Fleet
 from kubecast.planning.links import selects_cluster
@@ -24,15 +24,30 @@ def policy_for(origin: Origin, cluster: str, before: Policy | None, fleet: Fleet
 
 
 def _of_rule(rule: Rule, cluster: str, before: Policy | None, fleet: Fleet) -> Policy | None:
-    policy, scope = rule.policy, rule.scope
+    policy = rule.policy
     if policy is None:
         return before
-    if rule.error or scope is None:
+    if rule.error:
         # The old copies are still placed. A broken edit may stop writes to them, never start any.
         old = before or replace(policy, adoption=None)
         mode = old.mode if policy.mode is Mode.SYNC else policy.mode
         return replace(old, mode=mode, suspended=policy.suspended, removal=policy.removal)
-    reads_here = selects_cluster(scope.source_clusters, rule.id.cluster, cluster, fleet)
-    if policy.adoption and reads_here is not False:
-        return replace(policy, adoption=replace(policy.adoption, sources=(scope.sources,)))
+    if policy.adoption and rule.shape:
+        return replace(policy, adoption=Adoption(_sources(rule.shape.body.kind, cluster, fleet)))
     return policy
+
+
+def _sources(kind: Kind, cluster: str, fleet: Fleet) -> tuple[SourceFilter, ...]:
+    """What the hub's rules, and this cluster's, read of a kind here.
+
+    An adopted source would stop being one, and its own copies would be withdrawn.
+    """
+    homes = dict.fromkeys((fleet.hub, cluster))
+    return tuple(
+        SourceFilter(scope.sources, scope.where_text)
+        for home in homes
+        for _, rule in sorted(fleet.view(home).rules.items())
+        if (scope := rule.scope)
+        and (scope.sources.type.group, scope.sources.kind) == (kind.group, kind.kind)
+        and selects_cluster(scope.source_clusters, home, cluster, fleet) is not False
+    )

@@ -72,8 +72,8 @@ def route_of(rule: Rule, target: str, fleet: Fleet) -> Route:
     if rule.scope is None:
         return route
     _find_links(route, rule.scope, fleet)
+    _find_scopes(route, rule.scope, fleet)
     if route.links:
-        _find_scopes(route, rule.scope, fleet)
         _check_marks(route, fleet)
     return route
 
@@ -148,6 +148,8 @@ def _source_scope(route: Route, kind: Kind, fleet: Fleet) -> bool | Unknown:
 def _target_scope(route: Route, kind: Kind, fleet: Fleet) -> bool | Unknown:
     if (built_in := built_in_scope(kind)) is not None:
         return built_in
+    if not route.links:
+        return UNKNOWN
     lookup = WatchRequest(*kind, definition_only=True)
     route.requests.setdefault(route.target, {})[lookup.id] = lookup
     view = fleet.view(route.target)

@@ -33,6 +33,7 @@ class Scope:
     sources: WatchRequest
     source_clusters: Selection | None
     where: Query | None
+    where_text: str | None
     target_clusters: Selection | None
     target_namespaces: TargetNamespaces | None
     namespace_query: Query | None

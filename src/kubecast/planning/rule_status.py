@@ -1,6 +1,6 @@
 """A rule's status, put together from the shares that the planners send. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from kubecast.model.errors import Reason
 from kubecast.model.objects import Object
@@ -9,21 +9,31 @@ from kubecast.model.rule import ClusterCopies, Copies, RuleStatus
 from kubecast.model.status import Failure, gravest, ready_condition
 
 
-def rule_status(rule: Object, home: str, shares: Sequence[RuleShare], now: str) -> RuleStatus:
-    """Ready needs a share of this very generation from every cluster that the rule reaches."""
+def rule_status(
+    rule: Object, home: str, shares: Sequence[RuleShare], now: str, unserved: Container[str] = ()
+) -> RuleStatus:
+    """Ready needs a share of this very generation from every cluster that the rule reaches.
+
+    The shares of `unserved` clusters, which no planner has now, may be out of date.
+    """
     metadata = rule["metadata"]
     known = {share.cluster: share for share in shares if share.uid == metadata["uid"]}
-    current = {name: s for name, s in known.items() if s.generation == metadata["generation"]}
-    expected = (home, *(known[home].expects if home in known else ()))
-    awaited = [
-        Failure(Reason.PROGRESSING, "no planner has reported on this generation yet", cluster)
-        for cluster in expected
-        if cluster not in current
-    ]
-    failures = gravest([*awaited, *(f for share in current.values() for f in share.failures)])
-    counted = [
-        share for name, share in sorted(known.items()) if name in current or name in expected
-    ]
+    expected = dict.fromkeys((home, *(known[home].expects if home in known else ())))
+    current = {
+        name: share
+        for name, share in known.items()
+        if share.generation == metadata["generation"]
+        # A cluster that is no longer a target may never answer again. Only its troubles count.
+        and (name in expected or any(f.reason is not Reason.PROGRESSING for f in share.failures))
+    }
+    found = [failure for share in current.values() for failure in share.failures]
+    for cluster in expected:
+        if cluster in unserved:
+            found.append(Failure(Reason.CLUSTER_STALE, "no planner reports on it", cluster))
+        elif cluster not in current:
+            found.append(Failure(Reason.PROGRESSING, "no planner has this generation yet", cluster))
+    failures = gravest(found)
+    counted = [s for name, s in sorted(known.items()) if name in current or name in expected]
     copies = Copies(
         desired=sum(share.desired for share in counted),
         synced=sum(share.synced for share in counted),

@@ -28,7 +28,7 @@ class _Tally:
             self.failed += targets
 
 
-def share_of(plan: ClusterPlan, route: Route) -> RuleShare | None:
+def share_of(plan: ClusterPlan, route: Route, incarnation: str = "") -> RuleShare | None:
     """None where the rule has nothing to do with this cluster."""
     rule, cluster = route.rule, plan.cluster
     at_home = rule.id.cluster == cluster
@@ -57,6 +57,7 @@ def share_of(plan: ClusterPlan, route: Route) -> RuleShare | None:
         rule.uid,
         rule.generation,
         cluster,
+        incarnation,
         desired=tally.desired,
         synced=min(tally.synced, tally.desired - failed),
         failed=failed,
@@ -99,7 +100,7 @@ def _count_troubles(plan: ClusterPlan, route: Route, tally: _Tally) -> None:
 
 def _count_unplaced(plan: ClusterPlan, rule: Origin, tally: _Tally) -> None:
     """Claims that lost to another, or wait for their turn."""
-    disputed = {**plan.claims.contested, **plan.backlog}
+    disputed = {**plan.claims.contested, **plan.backlog, **plan.in_line}
     for targets in plan.unclaimed.values():
         disputed.update(targets)
     for target in disputed:
@@ -133,7 +134,7 @@ def _fleet_failures(rule: Rule, targets: list[str], fleet: Fleet) -> Iterator[Fa
         )
         yield from (Failure(Reason.FORBIDDEN, message, cluster) for cluster in targets)
     sources = rule.scope.source_clusters if rule.scope else None
-    involved = set(targets)
+    involved = {*targets, home} if _targets(rule, home, fleet) else set(targets)
     for cluster, problem in fleet.silent.items():
         if cluster in involved or selects_cluster(sources, home, cluster, fleet) is True:
             yield Failure(Reason.CLUSTER_STALE, problem, cluster)

@@ -3,6 +3,7 @@
 from typing import NamedTuple, TypeAlias
 
 from kubecast.model.errors import Reason
+from kubecast.model.objects import Target
 from kubecast.model.records.commands import Cause, Content, Placement
 from kubecast.model.status import Failure
 
@@ -23,6 +24,7 @@ class NoClaim(NamedTuple):
     failure: Failure | None = None
     # The namespace or the permission is gone, so that no other source could take the copy over.
     final: bool = False
+    target: Target | None = None  # set where it is only this target that cannot have the copy
 
 
 class Hold(NamedTuple):

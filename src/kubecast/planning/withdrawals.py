@@ -99,7 +99,7 @@ class Judge:
             case Claim(placement):
                 return None if placement.target == assignment.target else _RENAMED
             case NoClaim() as lost:
-                return lost
+                return lost if lost.target in (None, assignment.target) else _RENAMED
         return None
 
     def _basis_before(self, assignment: Assignment) -> Basis | None:
@@ -116,16 +116,21 @@ class Judge:
             before = replace(before, naming=now.naming)
         if before and not now.selection:
             before = replace(before, selection="")
-        if isinstance(assignment, Withdrawal) and assignment.held and before == now:
-            deleted_since = verdict.cause is Cause.SOURCE_GONE and verdict.cause != assignment.cause
-            return None if deleted_since else assignment.held
-        if before == now:
+        held = assignment.held if isinstance(assignment, Withdrawal) else None
+        same_selection = before is not None and before.selection == now.selection
+        # Under the same selection a source can only be missing by its own doing. One that was
+        # missing when the edit was held says nothing new.
+        was_missing = isinstance(assignment, Withdrawal) and assignment.cause is Cause.SOURCE_GONE
+        if verdict.cause is Cause.SOURCE_GONE and same_selection and not was_missing:
             return None
+        if before == now:
+            return held
         before = before or Basis()
         # Only what changed goes into the name, so that one edit has one name in every cluster.
         source = now.source_cluster if now.source_cluster != before.source_cluster else ""
         target = now.target_cluster if now.target_cluster != before.target_cluster else ""
-        return HeldBy(digest(assignment.rule, now.selection, now.naming, source, target)[:10], now)
+        name = digest(assignment.rule, now.selection, now.naming, source, target)[:10]
+        return HeldBy(name, now, held.count if held and same_selection else 0)
 
     def _may_move(self, route: Route, verdict: NoClaim) -> bool:
         """Whether a source of the edited rule, not yet known or rendered, could claim the copy."""
@@ -137,8 +142,10 @@ class Judge:
                 or any(f.reason is not Reason.WAITING_FOR_NAMESPACE for f in unit.failures.values())
                 for unit in self._claims.troubled[route.rule.id].values()
             )
-            doubtful = not verdict.final and (silent or unrendered)
-            self._unsettled[key] = bool(route.unsynced) or doubtful
+            # For a lost namespace, only an answer that is about to come is worth the wait.
+            imminent = any(cluster not in self._fleet.silent for cluster in route.awaited)
+            doubtful = bool(route.unsynced) or silent or unrendered
+            self._unsettled[key] = imminent if verdict.final else doubtful
         return self._unsettled[key]
 
     def _heir_awaited(self, target: Target) -> bool:
@@ -162,10 +169,14 @@ def withdrawal_for(loss: Loss, policy: Policy | None, held: HeldBy | None) -> Wi
 
 
 def edits_over_limit(losses: Iterable[Loss], policy: Policy | None, limit: int) -> dict[str, int]:
-    """The edits that would delete more than `limit` copies, each with that number."""
-    counts = Counter(
-        loss.edit.edit
-        for loss in losses
-        if loss.edit and withdrawal_for(loss, policy, None).action is Action.DELETE
-    )
-    return {edit: count for edit, count in counts.items() if count > limit}
+    """The edits that would delete more than `limit` copies, each with that number.
+
+    An edit that was once over stays over: rescuing some of its copies does not approve the rest.
+    """
+    counts: Counter[str] = Counter()
+    held_at: dict[str, int] = {}
+    for loss in losses:
+        if loss.edit and withdrawal_for(loss, policy, None).action is Action.DELETE:
+            counts[loss.edit.edit] += 1
+            held_at[loss.edit.edit] = max(held_at.get(loss.edit.edit, 0), loss.edit.count)
+    return {edit: count for edit, count in counts.items() if max(count, held_at[edit]) > limit}

@@ -14,8 +14,8 @@ from kubecast_cli.settings import LOG, settings
 @click.command("prune")
 @click.option("--yes", is_flag=True, help="Delete what is listed as unclaimed.")
 @output_option("table")
-@settings("cluster", "kubeconfig", "context", *LOG, "hub")
-def command(yes: bool, output: str, cluster: str, hub: str, **options: Any) -> None:
+@settings("cluster", "kubeconfig", "context", *LOG)
+def command(yes: bool, output: str, cluster: str, **options: Any) -> None:
     """List a cluster's copies that no rule claims. With --yes, delete them.
 
     Such copies are left when a topic is lost along with their withdrawals. A copy is listed as
@@ -28,7 +28,7 @@ def command(yes: bool, output: str, cluster: str, hub: str, **options: Any) -> N
 
     async def work(reading: Reading) -> tuple[list[Stray], list[str]]:
         async with connect(options["kubeconfig"], options["context"]) as api:
-            return await prune(reading, api, cluster=cluster, hub=hub, delete=yes)
+            return await prune(reading, api, cluster=cluster, delete=yes)
 
     strays, unlisted = with_reading(options, work)
     if output != "table":

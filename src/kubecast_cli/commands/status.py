@@ -1,6 +1,5 @@
 """`kubecast status`."""
 
-import asyncio
 import time
 from collections import defaultdict
 from typing import Any
@@ -13,13 +12,12 @@ from kubecast.model.cluster import ClusterFacts
 from kubecast.model.objects import Object
 from kubecast.model.records.control import RuleShare
 from kubecast.model.records.events import Observed
-from kubecast.model.records.heartbeats import ClusterReport, Heartbeat, report_key
+from kubecast.model.records.heartbeats import ClusterReport, Heartbeat
 from kubecast.model.rule import REPLICATION_RULE
 from kubecast.model.times import rfc3339, unix_s_of
-from kubecast.planning.fleet import Fleet
+from kubecast.planning.fleet import Fleet, Member
 from kubecast.planning.rule_status import rule_status
-from kubecast.runtime.heartbeats import SILENT_AFTER_S, Beat, Heartbeats, sender_of
-from kubecast.tasks import first_of
+from kubecast.runtime.heartbeats import Beat
 from kubecast_cli.output import output_option, print_data, print_table
 from kubecast_cli.reading import Reading, with_reading
 from kubecast_cli.settings import LOG, settings
@@ -27,14 +25,16 @@ from kubecast_cli.settings import LOG, settings
 
 @click.command("status")
 @output_option("table")
-@settings(*LOG, "hub")
-def command(output: str, hub: str, **options: Any) -> None:
+@settings(*LOG)
+def command(output: str, **options: Any) -> None:
     """Show the fleet's clusters and rules, from the topics alone."""
 
     async def work(reading: Reading) -> Object:
+        hub, beats = await reading.recent_beats()
         fleet = await reading.fleet(hub, reading.clusters)
-        clusters = _clusters(fleet, reading.clusters, await _recent_beats(reading, hub))
-        return {"clusters": clusters, "rules": await _rules(fleet, reading)}
+        clusters = _clusters(fleet, reading.clusters, beats)
+        unserved = {cluster["name"] for cluster in clusters if not cluster["planner"]}
+        return {"clusters": clusters, "rules": await _rules(fleet, reading, unserved)}
 
     status = with_reading(options, work)
     if output != "table":
@@ -54,20 +54,6 @@ def command(output: str, hub: str, **options: Any) -> None:
     )
 
 
-async def _recent_beats(reading: Reading, hub: str) -> list[Beat]:
-    """Oldest first."""
-    beats: list[Beat] = []
-    current = asyncio.Event()
-
-    def sealed_for(key: str) -> str | None:
-        return hub if key.startswith(report_key("")) else sender_of(key)
-
-    await first_of(
-        Heartbeats(reading.feeds).listen(sealed_for, beats.append, current.set), current.wait()
-    )
-    return [beat for beat in beats if beat.age_s <= SILENT_AFTER_S]
-
-
 def _clusters(fleet: Fleet, joined: list[str], beats: list[Beat]) -> list[Object]:
     reports = {b.body.cluster: b.body for b in beats if isinstance(b.body, ClusterReport)}
     services = [beat.body for beat in beats if isinstance(beat.body, Heartbeat)]
@@ -77,9 +63,8 @@ def _clusters(fleet: Fleet, joined: list[str], beats: list[Beat]) -> list[Object
         facts = fleet.view(name).facts
         unreported = "no planner reports on it" if name in joined else "it has no topics yet"
         report = reports.get(name) or ClusterReport(name, ClusterFacts(), problem=unreported)
-        note = (
-            "" if fleet.member(name) else f"it has no Cluster on {fleet.hub}, so no rule selects it"
-        )
+        unlisted = fleet.hub and not isinstance(fleet.member(name), Member)
+        note = f"it has no Cluster on {fleet.hub}, so no rule selects it" if unlisted else ""
         rows.append(
             {
                 "name": name,
@@ -94,9 +79,9 @@ def _clusters(fleet: Fleet, joined: list[str], beats: list[Beat]) -> list[Object
     return rows
 
 
-async def _rules(fleet: Fleet, reading: Reading) -> list[Object]:
+async def _rules(fleet: Fleet, reading: Reading, unserved: set[str]) -> list[Object]:
     homes = [cluster for cluster in reading.clusters if fleet.view(cluster).rules]
-    rows = []
+    rows, now = [], rfc3339(time.time())
     for cluster, control in (await reading.read("control", homes)).items():
         shares = defaultdict(list)
         for share in control.all(RuleShare):
@@ -104,7 +89,7 @@ async def _rules(fleet: Fleet, reading: Reading) -> list[Object]:
         for (_, name), rule in sorted(fleet.view(cluster).objects[REPLICATION_RULE].items()):
             if not isinstance(rule, Observed):
                 continue
-            status = rule_status(rule.object, cluster, shares[name], rfc3339(time.time()))
+            status = rule_status(rule.object, cluster, shares[name], now, unserved)
             (ready,) = status.conditions
             rows.append(
                 {

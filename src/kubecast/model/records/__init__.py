@@ -4,10 +4,17 @@ These classes are a stored format. A field can be added with a default; anything
 FORMAT_VERSION, and a reader for the old one.
 """
 
-from kubecast.model.records.commands import Content, Placement, Policy, Reach, Withdrawal
+from kubecast.model.records.commands import (
+    Content,
+    Destination,
+    Placement,
+    Policy,
+    Reach,
+    Withdrawal,
+)
 from kubecast.model.records.control import Approval, RuleShare
 from kubecast.model.records.envelope import FORMAT_VERSION, Envelope, Gone, Payload, Takeover
-from kubecast.model.records.events import ClusterHold, Facts, Mark, Observed, Unseen
+from kubecast.model.records.events import ClusterHold, Facts, Mark, Observed, Released, Unseen
 from kubecast.model.records.heartbeats import ClusterReport, Heartbeat
 from kubecast.model.records.status import Firing, Outcome
 from kubecast.model.requests import WatchRequest
@@ -19,6 +26,7 @@ RECORD_TYPES: dict[str, type] = {
     "gone": Gone,
     "observed": Observed,
     "unseen": Unseen,
+    "released": Released,
     "mark": Mark,
     "facts": Facts,
     "cluster-hold": ClusterHold,
@@ -26,6 +34,7 @@ RECORD_TYPES: dict[str, type] = {
     "content": Content,
     "placement": Placement,
     "withdrawal": Withdrawal,
+    "destination": Destination,
     "reach": Reach,
     "outcome": Outcome,
     "firing": Firing,

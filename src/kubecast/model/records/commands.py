@@ -6,6 +6,7 @@ from kubecast.model.objects import Model, Object, Origin, Target
 from kubecast.model.requests import WatchRequest
 from kubecast.model.rule import Mode
 
+DESTINATION_KEY = "destination"
 REACH_KEY = "reach"
 CONTENT_PREFIX = "content/"
 
@@ -30,11 +31,17 @@ class Action(StrEnum):
     FORGET = "Forget"  # leave the object exactly as it is
 
 
-class Adoption(Model, frozen=True):
-    """Leave to take over someone else's object, unless it is one of the rule's own sources."""
+class SourceFilter(Model, frozen=True):
+    """What one rule reads."""
 
-    sources: tuple[WatchRequest, ...] = ()
+    request: WatchRequest
     where: str | None = None
+
+
+class Adoption(Model, frozen=True):
+    """Leave to take over someone else's object, unless it is a source."""
+
+    sources: tuple[SourceFilter, ...] = ()
 
 
 class Policy(Model, frozen=True):
@@ -108,6 +115,8 @@ class HeldBy(Model, frozen=True):
 
     edit: str
     basis: Basis
+    # How many deletions it had when it was found over the limit. 0: it only awaits its sources.
+    count: int = 0
 
 
 class Withdrawal(Assignment, frozen=True):
@@ -116,6 +125,12 @@ class Withdrawal(Assignment, frozen=True):
     cause: Cause
     action: Action
     held: HeldBy | None = None
+
+
+class Destination(Model, frozen=True):
+    """The ID of the cluster that these commands are for. An applier that finds another waits."""
+
+    cluster_id: str
 
 
 class Reach(Model, frozen=True):

@@ -16,6 +16,7 @@ class RuleShare(Model, frozen=True):
     uid: str
     generation: int
     cluster: str
+    incarnation: str = ""  # of the commands that it is about
     desired: int = 0
     synced: int = 0
     failed: int = 0

@@ -29,6 +29,10 @@ class Unseen(Model, frozen=True):
     cause: Literal["TooLarge", "DefinitionDeleted"]
 
 
+class Released(Model, frozen=True):
+    """An object that went with its CRD, and that an operator has approved to count as deleted."""
+
+
 class Mark(Model, frozen=True):
     """The answer to a request. With no `problem`, an object that is not published is not there."""
 

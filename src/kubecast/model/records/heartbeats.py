@@ -15,6 +15,7 @@ class Heartbeat(Model, frozen=True):
     problem: str = ""  # why a watcher publishes nothing
     position: int = 0  # an applier's, in its commands
     clusters: tuple[str, ...] = ()  # those that a planner owns
+    hub: str = ""  # a planner's
     unclaimed: int = 0  # the copies that an applier sees and no command speaks of
 
 

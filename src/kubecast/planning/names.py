@@ -1,0 +1,39 @@
+"""Renders a copy's name, which the topics, logs and status all show in the clear."""
+
+import re
+from base64 import b64decode
+from contextlib import suppress
+
+from kubecast.expressions.template import Template
+from kubecast.model.errors import RenderError
+from kubecast.model.objects import SECRET, Object, kind_of
+
+_FIELD = "spec.to.name"
+# What every kind demands of a name. The API server judges the rest.
+_NAME = re.compile(r"(?!\.\.?\Z)[^/%\x00-\x1f\x7f]{1,253}\Z")
+# In base64: shorter values turn up in a digest by chance, and longer ones fit in no name.
+_TELLTALE_LENGTHS = range(8, 400)
+
+
+def render_name(template: Template, context: Object) -> str:
+    name = template.render_text(context)
+    if not _NAME.match(name):
+        raise RenderError("InvalidName", _FIELD)
+    source = context["source"]
+    if kind_of(source) == SECRET and _shows_a_value(name, source.get("data")):
+        # A Secret may well hold its own name. That is no leak unless the name is made from it.
+        with suppress(RenderError):
+            if template.render_text({**context, "source": {**source, "data": {}}}) == name:
+                return name
+        raise RenderError("SecretInName", _FIELD, "names are not sealed: use a value's sha256")
+    return name
+
+
+def _shows_a_value(name: str, data: object) -> bool:
+    forms = []
+    for encoded in data.values() if isinstance(data, dict) else ():
+        if isinstance(encoded, str) and len(encoded) in _TELLTALE_LENGTHS:
+            forms.append(encoded.rstrip("="))
+            with suppress(ValueError):
+                forms.append(b64decode(encoded).decode().strip())
+    return any(form and form.casefold() in name.casefold() for form in forms)
