@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NoReturn
 
 from kubecast.log.feeds import Feeds
-from kubecast.model.objects import Model, Origin
+from kubecast.model.objects import Kind, Model, Origin
 from kubecast.model.records.control import RuleShare, request_key, share_key
+from kubecast.model.requests import WatchRequest
 from kubecast.planning.cluster_plan import ClusterPlan
 from kubecast.planning.fleet import UNKNOWN
 from kubecast.planning.shares import share_of
@@ -28,6 +30,7 @@ class Control:
         self._shares: dict[Origin, RuleShare] = {}
         self._homes = (plan.fleet.hub, plan.cluster)
         self._has_shares = False
+        self._in_doubt: set[tuple[str, Kind]] = set()
 
     async def run(self) -> None:
         await self._crew.run()
@@ -57,6 +60,7 @@ class Control:
     def send(self, reach: tuple[str, ...]) -> None:
         """Have the control topics follow. `reach` must be on record, for a successor to tidy."""
         clusters = dict.fromkeys((*self._homes, *reach))
+        before, self._in_doubt = self._in_doubt, self._plan.sources_in_doubt()
         for cluster in [cluster for cluster in self._outposts if cluster not in clusters]:
             del self._outposts[cluster]
             self._crew.stop(cluster)
@@ -65,11 +69,12 @@ class Control:
                 self._outposts[cluster] = None
                 self._crew.start(cluster, self._run_outpost(cluster))
             elif outpost := self._outposts[cluster]:
-                outpost.want(self._records_for(cluster))
+                outpost.want(self._records_for(cluster), look_again=before != self._in_doubt)
 
     async def _run_outpost(self, cluster: str) -> NoReturn:
         with self._feeds.open("control", cluster) as feed:
-            outpost = Outpost(self._feeds, feed, self._plan.cluster, self._identity, self._spare)
+            spare = partial(self._spare, cluster)
+            outpost = Outpost(self._feeds, feed, self._plan.cluster, self._identity, spare)
             self._outposts[cluster] = outpost
             outpost.want(self._records_for(cluster))
             await outpost.run(self._on_vacated)
@@ -81,8 +86,13 @@ class Control:
             **{share_key(self._plan.cluster, share.rule): share for share in shares},
         }
 
-    def _spare(self, body: Model) -> bool:
-        """A share stays until there is one to replace it, or its rule is known to need none."""
+    def _spare(self, cluster: str, body: Model) -> bool:
+        """Unknown means keep, here too.
+
+        Ending a request unpublishes its sources, and with them the evidence of a restored cluster.
+        """
+        if isinstance(body, WatchRequest):
+            return (cluster, body.type) in self._in_doubt
         if not isinstance(body, RuleShare):
             return False
         return not self._has_shares or self._plan.fleet.rule(body.rule) is UNKNOWN

@@ -30,14 +30,17 @@ class Outpost:
         self._wake = Signal()
         self._caught_up = False
 
-    def want(self, records: dict[str, Model]) -> None:
-        if records != self._wanted:
+    def want(self, records: dict[str, Model], *, look_again: bool = False) -> None:
+        if look_again or records != self._wanted:
             self._wanted = records
             self._wake.set()
 
     @property
     def vacated(self) -> bool:
-        return self._caught_up and self._wanted == {} and not self._difference()
+        bodies = (body for body, _ in self._feed.scope(self._scope).values.values())
+        return (
+            self._caught_up and self._wanted == {} and all(isinstance(b, Takeover) for b in bodies)
+        )
 
     async def run(self, on_vacated: Callable[[], None]) -> NoReturn:
         scope = self._feed.scope(self._scope)

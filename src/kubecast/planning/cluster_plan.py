@@ -10,7 +10,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from kubecast.model.objects import Model, Origin, Target, same
+from kubecast.model.objects import Kind, Model, Origin, Target, same
 from kubecast.model.records.commands import (
     DESTINATION_KEY,
     Action,
@@ -28,7 +28,7 @@ from kubecast.model.records.envelope import Change, Gone, Stored
 from kubecast.model.records.status import Outcome
 from kubecast.model.rule import DEFAULT_DELETION_LIMIT, Mode
 from kubecast.planning.claims import Claims, Touched
-from kubecast.planning.fleet import Fleet
+from kubecast.planning.fleet import UNKNOWN, Fleet
 from kubecast.planning.intent import Intent, discard
 from kubecast.planning.policies import policy_for
 from kubecast.planning.verdicts import Claim
@@ -126,6 +126,18 @@ class ClusterPlan:
         self._settle_policies(touched.rules, draft)
         self.news.update(touched.rules)
         return [*self._destination(), *self._commands(draft), *self._tidying(contents, draft)]
+
+    def sources_in_doubt(self) -> set[tuple[str, Kind]]:
+        """The clusters and kinds that copies come from whose rules cannot say what they need."""
+        routes = self.claims.routes
+        return {
+            (source.cluster, source.type)
+            for rule, contents in self.intent.by_rule.items()
+            if (
+                not routes[rule].links_known if rule in routes else self.fleet.rule(rule) is UNKNOWN
+            )
+            for source in contents.values()
+        }
 
     def incumbent(self, target: Target) -> Assignment | None:
         found = self.intent.assignments.get(target)

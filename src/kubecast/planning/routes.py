@@ -29,6 +29,7 @@ class Route:
     rule: Rule
     target: str
     links: dict[str, Link] = field(default_factory=dict)  # by source cluster
+    links_known: bool = True
     # What each cluster's watcher must publish for this route, by request id.
     requests: dict[str, dict[str, WatchRequest]] = field(default_factory=dict)
     namespaced: bool | Unknown = UNKNOWN  # of the copies
@@ -70,6 +71,7 @@ def route_of(rule: Rule, target: str, fleet: Fleet) -> Route:
     if rule.error:
         route.blocked = _invalid(rule.error)
     if rule.scope is None:
+        route.links_known = False
         return route
     _find_links(route, rule.scope, fleet)
     _find_scopes(route, rule.scope, fleet)
@@ -105,11 +107,13 @@ def _find_links(route: Route, scope: Scope, fleet: Fleet) -> None:
                 route.refused += filter(None, [found.failure])
             case Hold(failure):
                 route.unsynced.append(failure)
+                route.links_known = False
             case NoClaim(failure=Failure() as failure):
                 route.refused.append(failure)
     selects_clusters = scope.source_clusters is not None or scope.target_clusters is not None
     if selects_clusters and not fleet.knows_members:
         route.unsynced.append(members_unknown(fleet).failure)
+        route.links_known = False
 
 
 def _find_scopes(route: Route, scope: Scope, fleet: Fleet) -> None:
