@@ -1,0 +1,64 @@
+"""Each folder of examples/, applied with kubectl, gives just the copies that `plan` prints."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from kubecast.model import marks
+from kubecast.model.objects import CONFIG_MAP, SECRET, annotations_of, kind_of, name_of, place_of
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+FOLDERS = sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir())
+
+
+def apply(scene, path):
+    """Gives the rules that were in the file."""
+    objects = list(yaml.safe_load_all(path.read_text()))
+    (cluster,) = {annotations_of(obj)[marks.CLUSTER] for obj in objects}
+    scene.fleet.kubectl("apply", "--validate=strict", "-f", path, cluster=cluster)
+    rules = [obj for obj in objects if obj["kind"] == "ReplicationRule"]
+    return [scene.own_rule(name_of(rule), cluster) for rule in rules]
+
+
+def as_planned(copy, cluster):
+    """A live copy less what its server added, and with the name of its cluster."""
+    metadata = {k: copy["metadata"][k] for k in ("name", "namespace", "labels", "annotations")}
+    metadata["annotations"][marks.CLUSTER] = cluster
+    return {key: value for key, value in copy.items() if key != "status"} | {"metadata": metadata}
+
+
+def by_place(copies):
+    return {(annotations_of(copy)[marks.CLUSTER], str(place_of(copy))): copy for copy in copies}
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_an_example_gives_exactly_the_copies_that_plan_prints(scene, folder):
+    fleet = scene.fleet
+    plan = fleet.kubecast("plan", "-f", EXAMPLES / folder, "-o", "json")
+    planned = json.loads(plan.stdout)["items"]
+    assert planned
+    assert not plan.stderr
+    for cluster in fleet.clusters:
+        scene.member(cluster)
+
+    rules = [rule for path in sorted((EXAMPLES / folder).iterdir()) for rule in apply(scene, path)]
+
+    names = [annotations_of(copy)[marks.RULE] for copy in planned]
+    for rule in rules:
+        rule.wait_until_ready(names.count(rule.name))
+    live = [
+        as_planned(copy, name)
+        for name, cluster in fleet.clusters.items()
+        for kind in {SECRET, CONFIG_MAP, *map(kind_of, planned)}
+        for copy in cluster.list(*kind, selector=marks.COPY_LABEL)
+        if annotations_of(copy).get(marks.RULE) in [rule.name for rule in rules]
+    ]
+    assert by_place(live) == by_place(planned)
+
+
+def test_the_readme_lists_every_example():
+    readme = (EXAMPLES / "README.md").read_text()
+
+    assert [folder for folder in FOLDERS if f"[{folder}]({folder})" not in readme] == []
