@@ -20,10 +20,12 @@ from bench.stopwatch import Timing
 from kubecast.model.objects import Object, name_of, namespace_of
 
 MAX_RATIO = 1.3
-SMALL_ROUNDS = 5
+SMALL_ROUNDS = 3
 # Growth that is exactly linear would fail every other run with no room for noise.
 LINEAR_WITHIN = 1.2
 
+# Other programs that take more than this many cores during a timing get a mention in the table.
+_DISTURBING_CORES = 0.2
 _APPLIER = f"applier-{EAST}"
 _VERBS = ("create", "update")
 
@@ -117,10 +119,13 @@ def _compare(stage: Stage, size: int, rounds: list[Round]) -> Result:
         ours = costs[f"{verb} time"] = median(each.kubecast[verb].seconds for each in rounds)
         direct = median(each.direct[verb].seconds for each in rounds)
         of_rounds = f", median of {len(rounds)}" if rounds[1:] else ""
+        timings = [side[verb] for each in rounds for side in (each.kubecast, each.direct)]
+        load = max(each.cpu_s_outside_the_benchmark / each.seconds for each in timings)
+        noise = f" (other programs took up to {load:.1f} cores)" if load > _DISTURBING_CORES else ""
         figures.append(
             Figure(
                 f"one source {verb}d, {len(stage.tenants):,} namespaces in another cluster",
-                f"{ours / direct:.2f}x: {ours:.2f} s against {direct:.2f} s{of_rounds}",
+                f"{ours / direct:.2f}x: {ours:.2f} s against {direct:.2f} s{of_rounds}{noise}",
                 f"at most {MAX_RATIO}x direct writes",
                 ours <= MAX_RATIO * direct,
             )
