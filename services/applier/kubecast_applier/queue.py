@@ -18,6 +18,9 @@ class WorkQueue(Generic[K]):
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._available = asyncio.Semaphore(0)
 
+    def __len__(self) -> int:
+        return len(self._urgent) + len(self._background) + len(self._working)
+
     def add(self, key: K, *, urgent: bool) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()

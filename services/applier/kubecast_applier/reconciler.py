@@ -1,5 +1,7 @@
 """Holds the cluster's intent in memory and works through its targets. It needs no log to do so."""
 
+import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
@@ -41,6 +43,9 @@ class Reconciler:
         self.intent = Intent()
         self.outcomes = Outcomes(self.intent)
         self.news = Signal()
+        self.idle = asyncio.Event()  # clear from the start of a fan-out to its end
+        self.idle.set()
+        self._unlogged: Counter[tuple[str, str]] = Counter()
         self._cluster = cluster
         self._cluster_id: str | None = None
         self._api = api
@@ -106,6 +111,8 @@ class Reconciler:
         for target in targets:
             self._attempts.pop(target, None)
             self._queue.add(target, urgent=urgent)
+        if len(self._queue) > _URGENT_UP_TO:
+            self.idle.clear()
 
     def _copies_of(self, kind: Kind) -> Copies:
         if kind not in self._copies:
@@ -139,6 +146,11 @@ class Reconciler:
                 await self._reconcile(target)
             finally:
                 self._queue.done(target)
+            if not self.idle.is_set() and not self._queue:
+                self.idle.set()
+                for (rule, action), count in self._unlogged.items():
+                    logger.info("copies_changed", rule=rule, action=action, copies=count)
+                self._unlogged.clear()
 
     def _orders(self, target: Target) -> tuple[Assignment, Policy, Content | None] | None:
         """None where any part of the intent is missing: unknown means keep."""
@@ -162,8 +174,7 @@ class Reconciler:
         if result.wrote:
             self.outcomes.count_write(assignment.content, repair=result.repair)
             self.news.set()
-            event = "copy_repaired" if result.repair else "copy_changed"
-            logger.info(event, rule=policy.rule.name, target=str(target), action=result.wrote)
+            self._log_write(assignment, result)
         if result.again_in_s is not None:
             self._queue.add_later(target, result.again_in_s)
         now = self._orders(target)
@@ -203,6 +214,16 @@ class Reconciler:
         if result.reason is None:
             self.outcomes.fire(target, assignment.firing if once else None)
         return result
+
+    def _log_write(self, assignment: Assignment, result: Result) -> None:
+        """A fan-out gets one line when it ends, and one for each copy only at the debug level."""
+        rule, target = assignment.rule.name, str(assignment.target)
+        if self.idle.is_set() or result.repair:
+            event = "copy_repaired" if result.repair else "copy_changed"
+            logger.info(event, rule=rule, target=target, action=result.wrote)
+        else:
+            logger.debug("copy_changed", rule=rule, target=target, action=result.wrote)
+            self._unlogged[rule, result.wrote] += 1
 
     def _recover(
         self, assignment: Assignment, error: ApiError, *, sensitive: bool

@@ -20,6 +20,7 @@ from kubecast_applier.statuses import Statuses
 logger = structlog.get_logger()
 
 _REPORT_EVERY_S = 0.1
+_REPORT_PROGRESS_EVERY_S = 2.0
 _TIDY_EVERY_S = 60.0
 
 
@@ -102,6 +103,8 @@ class _Term:
                     await writer.publish(reconciler.outcomes.changes(writer.values))
                     await reconciler.news.wait()
                     await asyncio.sleep(_REPORT_EVERY_S)
+                    # Each report travels on to a rule's status, at a cost to five processes.
+                    await first_of(reconciler.idle.wait(), asyncio.sleep(_REPORT_PROGRESS_EVERY_S))
 
             await first_of(publish(), self._heartbeats.keep_sending(self._beats))
 

@@ -33,6 +33,8 @@ MIN_RELOAD_INTERVAL_S = 5
 
 _KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+# Waking for an event costs more than reading it, so those of a burst are left to gather.
+_BURST_GAP_S, _GATHER_S, _GATHER_UP_TO_BYTES = 0.002, 0.02, 256 * 1024
 
 logger = structlog.get_logger()
 
@@ -105,9 +107,15 @@ class HttpApi:
                 if response.status != 200:
                     wire.decode_answer(response.status, await response.read())
             async with response:
+                rested_s = -math.inf
                 while chunk := await _next_chunk(response, deadline):
-                    for line in lines.feed(chunk):
+                    in_burst = self._loop.time() - rested_s < _BURST_GAP_S
+                    events = lines.feed(chunk)
+                    for line in events:
                         yield wire.decode_event(line)
+                    if in_burst and events and len(chunk) < _GATHER_UP_TO_BYTES:
+                        await asyncio.sleep(_GATHER_S)
+                    rested_s = self._loop.time()
         except _NETWORK_ERRORS as error:
             cause = _describe(error)
         else:
