@@ -9,12 +9,13 @@ from kubecast.kube.api import JSON, ApiError
 from tests.simulation.api_server import DATA_KINDS, KINDS, Request, clone, is_selected
 
 _FLAKY_SHARE = 0.3
+_DRIP_S = 0.2
 
 
 class ApiLink:
-    """`troubles` counts what is in force: "down", "flaky", "denying", or a pair of "forbidden" or
-    "stalled" and a kind. `trap` is called, once, after the next write to a copy has landed, and
-    gives whether its answer is lost."""
+    """`troubles` counts what is in force: "down", "flaky", "denying", or a kind paired with
+    "forbidden", "failing", "stalled" or "dripping". `trap` is called, once, after the next write
+    to a copy has landed, and gives whether its answer is lost."""
 
     def __init__(self, world, process, server):
         self.troubles = process.slot.troubles
@@ -72,6 +73,8 @@ class ApiLink:
                 position += 1
                 if is_selected(obj, params):
                     yield change, clone(obj)
+                    if self.troubles["dripping", kind]:
+                        await asyncio.sleep(_DRIP_S)
         finally:
             timer.cancel()
             del server.watches[kind][wake], self._wakers[wake]
@@ -104,9 +107,12 @@ class ApiLink:
             plural = KINDS[place.kind][1]
             message = f'{plural} is forbidden: User "kubecast" cannot list resource "{plural}"'
             raise ApiError(403, "Forbidden", message)
-        if troubles["denying"] and request.method != "GET" and place and place.kind in DATA_KINDS:
+        if place and troubles["failing", place.kind]:
+            raise ApiError(500, "InternalError")
+        if troubles["denying"] and request.body and place and place.kind in DATA_KINDS:
             world.count("api: a webhook quoted the object")
-            message = f'admission webhook "guard" denied the request: {request.body}'
+            data = request.body.get("data")
+            message = f'admission webhook "guard" denied the request: {data}'
             raise ApiError(400, "BadRequest", message)
         return place
 

@@ -190,6 +190,16 @@ class ApiServer:
     def _discovery(self, path):
         if path == "/version":
             return {"gitVersion": "v1.34.3"}
+        served = dict.fromkeys(KINDS[kind][0] for kind in KINDS if self._serves(kind))
+        groups = {
+            f"/apis/{version.partition('/')[0]}": {"versions": [{"groupVersion": version}]}
+            for version in served
+            if "/" in version
+        }
+        if path == "/apis":
+            return {"groups": list(groups.values())}
+        if path in groups:
+            return groups[path]
         asked = path.split("/", 2)[2]
         resources = [
             {"name": name, "kind": kind, "namespaced": namespaced, "verbs": ["list", "delete"]}

@@ -54,13 +54,13 @@ class Convergence:
         live, ours = self._world.get(target), self._history.copies.get(target)
         claims = [each for each in self._claims[target] if self._spec(each)["mode"] != "Observe"]
         if not claims and ours:
-            self.left.add(live["metadata"]["uid"])
+            yield from self._of_unwanted(target)
         if not claims or self._may_stay_as_it_is(target, claims, live):
             self._unjudged.add(target)
         elif live is None:
             yield f"{target} is missing, and {claims[0].rule} wants it"
         elif ours is None:
-            if all(self._adopts(each, target, live) for each in claims):
+            if self._is_adoptable(target, claims):
                 yield f"{target} is not adopted by {claims[0].rule}"
         elif (copy := copy_marked_on(live)) not in claims:
             yield f"{target} is marked as {copy}, and is wanted as {claims}"
@@ -91,10 +91,11 @@ class Convergence:
         broken = [rule for rule, obj in self._rules.items() if reference.breakage(obj["spec"])]
         return bool(broken) and any(c.rule in broken for c in self._history.contenders(target))
 
-    def _adopts(self, copy, target, live):
-        as_source = self._history.now(Copy(copy.rule, target), target)._replace(source=live)
-        return self._spec(copy)["onConflict"] == "Adopt" and not reference.is_source(
-            copy.rule, target, as_source
+    def _is_adoptable(self, target, claims):
+        history = self._history
+        return all(self._spec(each)["onConflict"] == "Adopt" for each in claims) and not any(
+            reference.is_source(rule, target, history.now(Copy(rule, target), target))
+            for rule in history.rules_over(target.cluster)
         )
 
     def _of_unwanted(self, target):
@@ -102,9 +103,9 @@ class Convergence:
         if (uid := live["metadata"]["uid"]) in self.left:
             return
         rules = [each.rule for each in (history.copies[target], *history.contenders(target))]
-        forgotten = "kubecast.io/once" in annotations_of(live) or any(
-            spec["mode"] != "Sync" for rule in rules for spec in history.specs(rule)
-        )
+        # Its own rule, or one that inherited it, has turned to a mode that never deletes.
+        own, *others = ({spec["mode"] for spec in history.specs(rule)} for rule in rules)
+        forgotten = own - {"Sync"} or any("Sync" in modes and len(modes) > 1 for modes in others)
         since = min(map(history.since, rules))
         if forgotten or history.happened(COMMANDS_LOST, target.cluster, since=since):
             self.left.add(uid)

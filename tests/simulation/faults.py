@@ -15,6 +15,7 @@ from tests.simulation.promises import BLINDED, COMMANDS_LOST
 _OUSTED_AFTER_S = {"planner": 11.5, "watcher": 17.0, "applier": 17.0}
 _WATCHED = ("Secret", "Secret", "Secret", "ConfigMap", "Namespace", RULE, CLUSTER)
 _LONGEST_BACKOFF_S = 5.0
+_COMPACT_EVERY_S = 3.1
 
 
 class Faults:
@@ -48,6 +49,7 @@ class Faults:
             self.delete_topic: 3,
             self.delete_definition: 1,
         }
+        self._faults = world.favouring_some(self._faults)
 
     async def strike(self):
         [fault] = self._random.choices(list(self._faults), list(self._faults.values()))
@@ -160,8 +162,10 @@ class Faults:
     def forbid(self):
         slots, kind = self._members(), self._pick(_WATCHED)
         self._world.history.mark(BLINDED)
-        cut = lambda on: on and self._cut(slots, None, [kind])  # noqa: E731
-        self._trouble("permission revoked", slots, ("forbidden", kind), cut)
+        how = self._pick(("forbidden", "forbidden", "failing"))
+        self._trouble(
+            f"a kind is {how}", slots, (how, kind), lambda on: on and self._cut(slots, None, [kind])
+        )
 
     def deny(self):
         self._trouble("a webhook denies", self._members(), "denying")
@@ -180,11 +184,17 @@ class Faults:
             for process in filter(None, (slot.process for slot in slots)):
                 process.api.wake_watches()
 
-        self._trouble("a watch stalls", slots, ("stalled", self._pick(_WATCHED)), wake)
+        how = self._pick(("stalled", "stalled", "dripping"))
+        self._trouble(f"a watch is {how}", slots, (how, self._pick(_WATCHED)), wake)
 
     async def compact(self):
         self._say("compaction")
         await self._world.log.compact()
+
+    async def keep_compacting(self):
+        while True:
+            await asyncio.sleep(_COMPACT_EVERY_S)
+            await self.compact()
 
     async def garbage(self):
         topic, stream, cluster = self._topic()
@@ -199,8 +209,10 @@ class Faults:
         }
         what = self._pick(list(kinds))
         self._say(what, topic)
-        if what != "garbage under a new key":
-            self._loses(stream, cluster)
+        # A replayed record is merely stale, unless compaction drops the one that it follows.
+        harmless = what == "an old record again" and self._world.topics.window_s > 100
+        if not (harmless or what == "garbage under a new key"):
+            self._loses(stream if key.startswith(b"target/") else "", cluster)
         with suppress(LogError):
             await self._world.append("stranger", topic, [kinds[what]])
 
@@ -306,25 +318,32 @@ class Faults:
         self.calm_s = max(self.calm_s, self._world.loop.time() + duration_s)
 
     def _duration_s(self):
-        return self._pick((0.2, 0.2, 0.5, 0.5, 1, 1, 1, 2, 2, 2, 4, 4, 7, 18))
+        return self._pick((0.2, 0.2, 0.5, 0.5, 1, 1, 2, 2, 4, 4, 4, 7, 18))
 
     def _running(self):
         return [s.process for s in self._world.slots if s.process and not s.process.frozen]
 
     def _victim(self, role=None):
         role = role or self._pick(("planner", "watcher", "applier"))
-        running = [process for process in self._running() if process.slot.role == role]
+        post = (role, "" if role == "planner" else self._cluster())
+        running = [each for each in self._running() if (each.slot.role, each.slot.cluster) == post]
         return self._pick(running) if running else None
 
     def _members(self):
         """All of one cluster's services, or one of them."""
-        cluster = self._pick(self._world.clusters)
+        cluster = self._cluster()
         slots = [slot for slot in self._world.slots if slot.cluster == cluster]
         return self._pick((slots, [self._pick(slots)]))
 
+    def _cluster(self):
+        """Mostly one that copies come from or go to."""
+        copies = self._world.history.copies
+        busy = [place.cluster for target, copy in copies.items() for place in (target, copy.source)]
+        return self._pick([*self._world.clusters, *busy])
+
     def _topic(self, cluster=""):
         stream = self._pick((*get_args(Stream), "events", "commands"))
-        cluster = cluster or self._pick(self._world.clusters)
+        cluster = cluster or self._cluster()
         return self._world.topics.name(stream, cluster), stream, cluster
 
     def _say(self, what, *whom):

@@ -79,6 +79,10 @@ class History:
     def since(self, rule):
         return self._stalled_since.get(rule, self.settled_tick)
 
+    def rules_over(self, cluster):
+        """The rules that a cluster's planner knows of."""
+        return [r for r, obj in self.rules.items() if obj and r.cluster in (reference.HUB, cluster)]
+
     def latest(self, place):
         return self._versions[place][-1][1]
 

@@ -95,7 +95,7 @@ class Manifests:
             ("onRemoval",): ["Delete"] * 4 + ["Orphan"],
             ("onConflict",): ["Skip"] * 3 + ["Adopt"],
             ("suspend",): [False] * 15 + [True],
-            ("deletionLimit",): [100, 100, 0, 1],
+            ("deletionLimit",): [100, 100, 0, 0, 1],
         }
 
     def _namespaces(self):

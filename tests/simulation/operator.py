@@ -33,7 +33,7 @@ async def approve_holds(world):
                 await writer.publish([Change(approval_key(hold.id), approval)])
 
     with suppress(LogError):
-        await _with_reading(world, approve)
+        await with_reading(world, approve)
 
 
 async def explain(world, copies):
@@ -55,7 +55,7 @@ async def explain(world, copies):
                 if place.cluster == cluster and _is_placed(plan.intent, place, live)
             )
 
-    await _with_reading(world, replay)
+    await with_reading(world, replay)
     world.counts["checked: copies replayed from the topics"] += len(explained)
     for place in sorted(copies.keys() - explained):
         world.fail(EXPLAINED, f"the commands do not account for {place}")
@@ -69,7 +69,7 @@ def _is_placed(intent, place, live):
     return copy and (copy["data"], copy_marked_on(copy)) == (live["data"], copy_marked_on(live))
 
 
-async def _with_reading(world, work):
+async def with_reading(world, work):
     feeds = Feeds(world.log, world.topics, world.keyring, world.now)
     with ExitStack() as stack:
         reading = Reading(feeds, world.clusters, stack)

@@ -9,7 +9,7 @@ import orjson
 from tests.simulation import reference
 from tests.simulation.api_server import CLUSTER, DATA_KINDS, RULE, Place
 from tests.simulation.history import Copy
-from tests.simulation.reference import HUB, Inputs, annotations_of, labels_of
+from tests.simulation.reference import HUB, annotations_of, labels_of
 
 CONVERGES = "1, converges"
 KEEPS_ON_DOUBT = "2, never deletes on doubt"
@@ -23,6 +23,7 @@ EXPLAINED = "8, every copy can be explained"
 # What the history is marked with.
 BLINDED = "something that was known became unknown"
 COMMANDS_LOST = "commands were lost"
+REPLACED = "a cluster was replaced"
 APPROVED = "a hold was approved"
 
 SECRET_PREFIX = "hunter2-hunter2-"
@@ -33,6 +34,7 @@ _LEAK = re.compile(
         for form in (text, *(b64encode(text[skip : skip + 12]) for skip in range(3)))
     )
 )
+_ABOUT_COPIES = (b"object/core/", b"content/", b"target/")
 _OWN_STREAM = {"watcher": "events", "applier": "status"}
 
 
@@ -75,7 +77,9 @@ class Promises:
             self._world.fail(CONFINED, f"{process} appends to {topic}")
         for key, value, _ in messages:
             self.shows(topic, key + value + b64decode(orjson.loads(value)["data_base64"]))
-            if key == b"hold":
+            if self.expect_silence and key.startswith(_ABOUT_COPIES) and slot.role != "applier":
+                self._world.fail(SILENT, f"{process} publishes {key.decode()} again")
+            if key == b"hold" and not self._history.happened(REPLACED, since=-1):
                 self._world.fail(CONVERGES, f"{process} distrusts a cluster that is sound")
 
     def writes(self, process, place, before, after):
@@ -116,13 +120,15 @@ class Promises:
             self._check_removal(copies.pop(target), target, deleted=after is None)
 
     def _check_adoption(self, copy, target, stranger):
-        for belief in self._history.beliefs(copy, target):
-            rule, _, _, namespace, _, cluster = belief.inputs
-            as_source = Inputs(rule, stranger, namespace, None, cluster, None)
-            adopts = rule and belief.spec["onConflict"] == "Adopt"
-            if adopts and not reference.is_source(copy.rule, target, as_source):
-                return
-        self._world.fail(ONLY_ITS_OWN, f"{target} is taken over by {copy.rule}, which may not")
+        history = self._history
+        if not any(spec["onConflict"] == "Adopt" for spec in history.specs(copy.rule)):
+            self._world.fail(ONLY_ITS_OWN, f"{target} is taken over by {copy.rule}, which may not")
+        for rule in history.rules_over(target.cluster):
+            # A rule that has stalled may hold an old list of sources.
+            beliefs = history.beliefs(Copy(rule, target), target, history.since(copy.rule))
+            mixes = (belief.inputs._replace(source=stranger) for belief in beliefs)
+            if all(mix.rule and reference.is_source(rule, target, mix) for mix in mixes):
+                self._world.fail(ONLY_ITS_OWN, f"{target} is adopted, and is a source of {rule}")
 
     def _check_value(self, copy, target, before, after):
         world, history = self._world, self._history

@@ -31,10 +31,16 @@ class Run(NamedTuple):
 
 def run_seed(seed, *, traced=False):
     world = World(seed)
+    failure, counts, virtual_s = play(world, lambda: Story(world).run())
+    return Run(seed, failure, counts, virtual_s, list(lines_of(world.trace)) if traced else [])
+
+
+def play(world, story):
+    """Gives the failure if there is one, the counts, and the virtual time that it took."""
 
     async def tell():
         try:
-            await Story(world).run()
+            await story()
         except Exception as error:
             world.crashed("the simulation itself", error)
         for lost in world.loop.lost_errors:
@@ -51,8 +57,7 @@ def run_seed(seed, *, traced=False):
         virtual_s, counts = world.loop.time(), world.counts.copy()
         world.loop.close()
         world.loop.run_until_complete(world.loop.create_task(world.log.close()))
-    trace = list(lines_of(world.trace)) if traced else []
-    return Run(seed, world.verdict.result(), counts, virtual_s, trace)
+    return world.verdict.result(), counts, virtual_s
 
 
 @contextmanager

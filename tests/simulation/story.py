@@ -1,6 +1,7 @@
 """The course of one run: rounds of edits and faults, each followed by a fleet that must settle."""
 
 import asyncio
+from contextlib import contextmanager
 from inspect import isawaitable
 
 from tests.simulation.api_server import RULE
@@ -10,7 +11,7 @@ from tests.simulation.operator import approve_holds, explain
 from tests.simulation.promises import CONVERGES
 from tests.simulation.users import Users
 
-SETTLE_WITHIN_S = 45.0
+SETTLE_WITHIN_S = 30.0
 
 _QUIET_S = 1.0
 _LOOK_EVERY_S = 0.25
@@ -31,14 +32,16 @@ class Story:
         world, random = self._world, self._random
         self._users.set_up()
         self._start_services()
+        if random.random() < 0.4:
+            world.loop.create_task(self._faults.keep_compacting())
         if random.random() < 0.85:
             await self._settle()
         for _ in range(random.choice((1, 1, 2))):
             await self._round()
             await self._settle()
-        world.promises.expect_silence = True
+            if random.random() < 0.03:
+                await self._idle()
         await self._disturb()
-        await self._settle()
         await explain(world, self._copies)
 
     def _start_services(self):
@@ -58,7 +61,7 @@ class Story:
         random = self._random
         self._world.note("story", "a round begins")
         fault_share = random.choice((0.2, 0.4, 0.6))
-        for _ in range(random.randint(4, 14)):
+        for _ in range(random.choice((4, 6, 8, 10, 12, 16, 28))):
             if random.random() < fault_share:
                 await self._faults.strike()
             else:
@@ -67,20 +70,35 @@ class Story:
                 await approve_holds(self._world)
             if gap_s := random.choice(_GAPS_S):
                 await asyncio.sleep(gap_s)
+            if self._pending and random.random() < 0.05:
+                # Long enough for successors to be at work, with the faults still in force.
+                await asyncio.wait(self._pending, timeout=random.choice((5, 12, 17)))
         await asyncio.sleep(0.2)
         self._faults.disarm()
         await self._mended()
 
+    async def _idle(self):
+        """Long enough for idle watches to be stopped, and at times for all to be renewed."""
+        self._world.count("long idle spells")
+        with self._silence():
+            await asyncio.sleep(self._random.choice((62, 62, 62, 62, 62, 305)))
+
     async def _disturb(self):
         """None of this changes what is wanted."""
         faults = self._faults
-        self._world.note("story", "no copy may be written from here on")
-        await faults.compact()
-        for disturb in self._random.choices(
-            (faults.restart, faults.restart, faults.rebalance), k=2
-        ):
-            disturb()
-        await self._mended()
+        with self._silence():
+            await faults.compact()
+            for _ in range(2):
+                self._random.choice((faults.restart, faults.restart, faults.rebalance))()
+            await self._mended()
+            await self._settle()
+
+    @contextmanager
+    def _silence(self):
+        self._world.note("story", "no copy may be written for now")
+        self._world.promises.expect_silence = True
+        yield
+        self._world.promises.expect_silence = False
 
     async def _settle(self):
         world, clock = self._world, self._world.loop.time

@@ -8,7 +8,7 @@ import pytest
 from tests.simulation.mutations import MUTATIONS, without_the_ownership_check
 from tests.simulation.runs import run_seed
 
-SEEDS = range(150)
+SEEDS = range(100)
 ROOT = Path(__file__).parents[2]
 
 

@@ -34,6 +34,7 @@ class Users:
             self.edit_cluster: 2,
             self.toggle_cluster: 1,
             self.edit_rule: 8,
+            self.retarget_rule: 3,
             self.break_or_mend_rule: 2,
             self.suspend_or_resume_rule: 1,
             self.toggle_rule: 2,
@@ -41,6 +42,7 @@ class Users:
             self.tamper: 4,
             self.replace_copy: 1,
         }
+        self._edits = world.favouring_some(self._edits)
 
     def set_up(self):
         for cluster in self._world.clusters:
@@ -114,18 +116,21 @@ class Users:
         else:
             self._put_cluster(name)
 
-    def edit_rule(self):
+    def edit_rule(self, path=None):
         if not (place := self._pick(self._rules())):
             return
 
         def edited():
             before = spec = self._world.get(place)["spec"]
             while spec == before:
-                path = self._pick(self._draw.fields(place.cluster))
-                spec = self._draw.redrawn(place.cluster, spec, path)
+                field = path or self._pick(self._draw.fields(place.cluster))
+                spec = self._draw.redrawn(place.cluster, spec, field)
             return spec
 
         self._put_fruitful(place, edited, tries=self._pick((1, 3)))
+
+    def retarget_rule(self):
+        self.edit_rule(("to", self._pick(("namespaces", "name"))))
 
     def break_or_mend_rule(self):
         if place := self._pick(self._rules()):

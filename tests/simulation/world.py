@@ -22,16 +22,16 @@ _LATENCIES_S = (0.001, 0.001, 0.002, 0.002, 0.003, 0.005, 0.01, 0.04)
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, *, clusters=None, window_s=None):
         # The story draws apart from the network, so that a changed service changes it little.
         self.random, self.chance = Random(f"story {seed}"), Random(f"network {seed}")
         self.loop = VirtualLoop()
         self.verdict = self.loop.create_future()  # a failure, or None when the story is over
         self.trace = []
         self.counts = Counter()
-        self.clusters = [HUB, "east", "west"][: self.random.choice((2, 2, 2, 3))]
+        self.clusters = clusters or [HUB, "east", "west"][: self.random.choice((2, 2, 2, 3))]
         self.keyring = KEYRING
-        self.topics = Topics(window_s=self.random.choice((6.0, 12.0, 3600.0)))
+        self.topics = Topics(window_s=window_s or self.random.choice((4.0, 8.0, 3600.0)))
         ids = count()
         self.log = EmbeddedLog(
             None, now=self.now, new_id=lambda: f"id{next(ids):04}", clean_every_s=None
@@ -39,8 +39,8 @@ class World:
         self.appended = defaultdict(list)  # by topic, and never compacted
         self.history = History()
         self.promises = Promises(self)
-        page_size = self.random.choice((2, 5, 500, 500))
-        self.servers = {name: ApiServer(name, page_size, self._written) for name in self.clusters}
+        self._page_size = self.random.choice((2, 5, 500, 500))
+        self.servers = {name: self.new_server(name) for name in self.clusters}
         self.slots = []
         self.active_s = 0.0  # when something other than a sign of life was last written
         self.heard_s = {}  # by heartbeat key
@@ -54,6 +54,10 @@ class World:
 
     def latency_s(self):
         return _LATENCIES_S[self.chance.getrandbits(3)]
+
+    def favouring_some(self, weights):
+        """A seed that does a few things often brings them together as an even mix seldom would."""
+        return {what: w * self.random.choice((1, 1, 1, 4, 40)) for what, w in weights.items()}
 
     def later(self, delay_s, callback, *arguments):
         self.loop.call_later(delay_s, callback, *arguments, context=self.loop.outside)
@@ -71,7 +75,12 @@ class World:
             self.verdict.set_result(f"{promise}: {text}")
 
     def crashed(self, who, error):
-        self.fail("no task crashes", f"{who}\n{''.join(traceback.format_exception(error))}")
+        self.fail(
+            "no task crashes", f"{who}\n{''.join(traceback.format_exception(error, limit=-6))}"
+        )
+
+    def new_server(self, cluster):
+        return ApiServer(cluster, self._page_size, self._written)
 
     def add_slot(self, role, cluster=""):
         number = sum((slot.role, slot.cluster) == (role, cluster) for slot in self.slots)
