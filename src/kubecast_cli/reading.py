@@ -66,7 +66,7 @@ class Reading:
                     hub = beat.body.hub
 
         await first_of(Heartbeats(self.feeds).listen(sealed_for, hear, current.set), current.wait())
-        return hub, beats
+        return hub, sorted(beats, key=lambda beat: beat.sent_unix_s)
 
 
 def with_reading(options: Options, work: Callable[[Reading], Awaitable[T]]) -> T:

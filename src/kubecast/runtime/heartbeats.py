@@ -1,7 +1,8 @@
 """The heartbeats topic. It is not fenced or compacted: readers take the newest word of each key."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from secrets import randbits
 from typing import NamedTuple, NoReturn
 
@@ -65,7 +66,7 @@ class Heartbeats:
         extent = (await self._log.extents([self._topic])).get(self._topic)
         if extent is None:
             raise LogError(f"the topic {self._topic} does not exist yet")
-        position = await self._log.offset_at(self._topic, self._feeds.now() - 2 * SILENT_AFTER_S)
+        position = await self._log.offset_at(self._topic, self._feeds.now() - SILENT_AFTER_S)
         clock = asyncio.get_running_loop().time
         checked_s = clock()
         reader = self._log.reader()
@@ -77,9 +78,8 @@ class Heartbeats:
                 for batch in await reader.poll():
                     if isinstance(batch, OutOfRange):
                         raise LogError(f"the position in {self._topic} is out of range")
-                    for entry in batch.entries:
-                        if beat := self._open(entry, sealed_for, live=entry.offset >= extent.end):
-                            on_beat(beat)
+                    for beat in self._newest(batch.entries, sealed_for, live_from=extent.end):
+                        on_beat(beat)
                     position = batch.position
                 if clock() - checked_s > _CHECK_TOPIC_EVERY_S:
                     checked_s = clock()
@@ -88,6 +88,19 @@ class Heartbeats:
                         raise LogError(f"the topic {self._topic} was deleted")
         finally:
             await reader.close()
+
+    def _newest(
+        self, entries: Iterable[Entry], sealed_for: Callable[[str], str | None], *, live_from: int
+    ) -> Iterator[Beat]:
+        """Of each key, the newest that opens. The older ones need not be opened at all."""
+        by_key: dict[bytes, list[Entry]] = {}
+        for entry in entries:
+            by_key.setdefault(entry.key, []).append(entry)
+        for written in by_key.values():
+            beats = (
+                self._open(e, sealed_for, live=e.offset >= live_from) for e in reversed(written)
+            )
+            yield from islice(filter(None, beats), 1)
 
     def _open(
         self, entry: Entry, sealed_for: Callable[[str], str | None], *, live: bool

@@ -28,6 +28,7 @@ from kubecast.log.kafka.errors import Code, PassingError, UnreachableError, chec
 
 _HEARTBEAT_S = 0.5
 _LIST_TOPICS_S = 1.0
+_LISTED_PER_S = 100
 _RETRY_S = 0.2
 _LEAVE_TIMEOUT_S = 1.0
 _REBALANCE_TIMEOUT_S = SESSION_S + 5  # the coordinator waits a session for a silent member
@@ -125,7 +126,9 @@ class Member:
         while True:
             request = HeartbeatRequest_v1(self._group, self._holding.generation, self._id)
             self._check((await self._send(request, SESSION_S / 2)).error_code)
-            if self._divided is not None and self._clock() - listed_at >= _LIST_TOPICS_S:
+            # Kafka can only list all its topics, so a large fleet looks less often.
+            every_s = max(_LIST_TOPICS_S, len(self._divided or ()) / _LISTED_PER_S)
+            if self._divided is not None and self._clock() - listed_at >= every_s:
                 listed_at = self._clock()
                 if await self._topics() != self._divided:
                     return
