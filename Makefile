@@ -2,8 +2,9 @@
 
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11 python
 BIN := .venv/bin
+SEEDS ?= 5000
 
-.PHONY: help demo test lint unit schemas
+.PHONY: help demo test lint unit chaos soak bench schemas
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -12,8 +13,8 @@ help: ## List the targets
 demo: .venv/.has-sandbox ## Watch a Secret spread over three real clusters and Kafka
 	@$(BIN)/kubecast demo
 
-test: lint ## Run every check and every test
-	$(BIN)/pytest
+test: lint ## Run every check, and every test but the long ones below
+	$(BIN)/pytest -m 'not chaos'
 
 lint: .venv/.has-dev ## Check format, lint, types and import contracts
 	$(BIN)/ruff format --check
@@ -23,6 +24,15 @@ lint: .venv/.has-dev ## Check format, lint, types and import contracts
 
 unit: .venv/.has-dev ## Run the tests that need no sandbox
 	$(BIN)/pytest tests/unit
+
+chaos: .venv/.has-dev ## Run every fault test on a real sandbox
+	$(BIN)/pytest tests/chaos
+
+soak: .venv/.has-dev ## Run the simulation on SEEDS seeds
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
+
+bench: .venv/.has-dev ## Measure on a real sandbox, and write bench/results.json
+	$(BIN)/python -m bench
 
 schemas: .venv/.has-dev ## Write schemas/ from the models
 	$(BIN)/python -m kubecast.model.schemas schemas

@@ -221,6 +221,14 @@ async def test_garbage_makes_a_key_unknown_until_its_writer_restores_it(world, t
     assert await world.values() == {"a": value(1)}
 
 
+async def test_garbage_under_a_huge_key_does_not_stop_the_writer(world):
+    writer = await world.writer()
+    await world.arrives(writer, Message(b"k" * 3_000_000, b""))
+    await writer.publish([Change("a", value(1))])
+
+    assert await world.values() == {"a": value(1)}
+
+
 async def test_an_older_value_is_never_restored_over_a_record_that_may_be_newer(world):
     writer = await world.writer()
     await writer.publish([Change("a", value(1))])

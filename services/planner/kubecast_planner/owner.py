@@ -18,7 +18,7 @@ from kubecast.log.writer import Writer
 from kubecast.model.objects import Origin
 from kubecast.model.records.commands import CONTENT_PREFIX, REACH_KEY, Reach, Withdrawal
 from kubecast.model.records.control import OPERATOR, Approval
-from kubecast.model.records.envelope import Change
+from kubecast.model.records.envelope import Change, Gone
 from kubecast.model.records.status import Outcome
 from kubecast.planning.cluster_plan import ClusterPlan
 from kubecast.planning.fleet import Fleet
@@ -79,10 +79,14 @@ class Owner:
         self, writer: Writer, commands: Cursor, outcomes: Cursor, approvals: Cursor
     ) -> NoReturn:
         while True:
-            while not await self._ready():
+            # First, or a record that is about to be put back would be planned as missing.
+            await writer.mend()
+            if not await self._ready():
                 await self._wake.wait()
+                continue
             self._take_in(commands, outcomes, approvals)
-            changes = self.plan.step()
+            # What the plan has no word on is given up last. That deletes no copy.
+            changes = self.plan.step() or [Change(key, Gone()) for key in writer.lost]
             # Only a plan that has nothing left to write is in step with its own commands.
             due_in_s = None if changes else self._share_if_due()
             before = self.commands.get(REACH_KEY, Reach) or Reach()

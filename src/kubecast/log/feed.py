@@ -23,6 +23,7 @@ logger = structlog.get_logger()
 T = TypeVar("T")
 
 _REPORTS_PER_BATCH = 5
+_LONGEST_KEY = 64 * 1024
 
 
 class Cursor:
@@ -182,6 +183,9 @@ class Feed:
         self._reports += 1
         if self._reports <= _REPORTS_PER_BATCH:
             logger.warning("record_unreadable", topic=self.topic, offset=offset, cause=cause)
+        if len(key) > _LONGEST_KEY:
+            # It is none of ours, and its tombstone might not fit in a record.
+            return
         known = scope.values.get(key)
         before, since = scope.tainted.get(key, (known.body if known else Gone(), -1))
         scope.tainted[key] = (before, offset if since < 0 else since)

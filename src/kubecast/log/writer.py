@@ -71,6 +71,17 @@ class Writer:
         stored = self.values.get(key)
         return not isinstance(body, Gone) if stored is None else not same(stored.body, body)
 
+    @property
+    def lost(self) -> list[str]:
+        """The keys whose values are not known even to this writer."""
+        restorable = {change.key for change in self._repairs()}
+        return [key for key in self._scope.tainted if key not in restorable]
+
+    async def mend(self) -> None:
+        async with self._turn:
+            self._check()
+            await self._append(self._repairs())
+
     async def publish(self, changes: Iterable[Change] = ()) -> None:
         """Write, in order, those changes that change something. Return when they are read back."""
         async with self._turn:
