@@ -9,11 +9,13 @@ from tests.support.fleet import ref, running_fleet
 from tests.support.waiting import eventually
 
 _TIMES = pytest.StashKey[list[str]]()
+_UNRECOVERED = pytest.StashKey[dict]()
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "chaos: a long fault test, which `make test` leaves out")
     config.stash[_TIMES] = []
+    config.stash[_UNRECOVERED] = {}
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -49,6 +51,11 @@ def rig(monitored_fleet, request):
     def report(what, seconds):
         request.config.stash[_TIMES].append(f"{seconds:5.1f}  {what:<12}  {request.node.name}")
 
+    # Otherwise each later test would wait out its timeouts on a fleet that cannot work.
+    fleet, unrecovered = monitored_fleet[0], request.config.stash[_UNRECOVERED]
+    assert fleet not in unrecovered, f"{unrecovered[fleet]} left the fleet unhealthy"
     rig = Rig(*monitored_fleet, report)
+    unrecovered[fleet] = request.node.name
     yield rig
     rig.recover()
+    del unrecovered[fleet]

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.chaos
 
 
 def test_another_cluster_under_a_known_name_changes_no_copy_until_it_is_approved(rig):
-    workload = rig.workload(home="west")
+    workload = rig.workload(home="west", targets=["hub", "east"])
     # East plays the new west. It has all the sources but one, and one of them is newer.
     workload.home = rig.fleet["east"]
     for source in workload.sources - {"doomed"}:
@@ -36,16 +36,17 @@ def test_another_cluster_under_a_known_name_changes_no_copy_until_it_is_approved
 
     workload.accept_sources_as_they_are()
     rig.approve([hold])
-    rig.settle()
+    eventually(lambda: not workload.differences())
 
-    # The approval is used up: the first cluster is now the stranger.
+    # The first cluster is now the stranger: to its own applier, and to a watcher that returns.
+    rig.await_said("applier-west", "copy_failed", "not the cluster that its commands are for")
     rig.stop_replicas()
     rig.start("watcher-west")
-    workload.await_reason("ClusterStale")
+    holds = rig.await_holds()
     workload.home = rig.fleet["west"]
     workload.home.delete(workload.ref("doomed"))
     workload.accept_sources_as_they_are()
-    rig.approve(rig.await_holds())
+    rig.approve(holds)
     rig.settle()
 
 
