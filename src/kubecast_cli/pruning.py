@@ -22,6 +22,7 @@ from kubecast.model.records.control import RuleShare
 from kubecast.model.rule import REPLICATION_RULE
 from kubecast.planning.fleet import UNKNOWN, Fleet
 from kubecast.planning.policies import policy_for
+from kubecast_applier.ownership import is_prunable
 from kubecast_applier.writing import CopyWriter
 from kubecast_cli.reading import Reading
 
@@ -83,20 +84,10 @@ async def _list_copies(api: Api) -> tuple[list[tuple[Resource, Object]], list[st
             async for page in pages(
                 api, resource, params={"labelSelector": f"{marks.COPY_LABEL}=true"}
             ):
-                copies += [(resource, obj) for obj in page.items if _is_prunable(obj)]
+                copies += [(resource, obj) for obj in page.items if is_prunable(obj)]
         except ApiError:
             unlisted.append(str(resource.kind))
     return copies, unlisted
-
-
-def _is_prunable(obj: Object) -> bool:
-    """Marks alone are no proof: people clone them, and controllers pass them on."""
-    annotations = annotations_of(obj)
-    return (
-        marks.RULE in annotations
-        and marks.ONCE not in annotations
-        and marks.written_by_kubecast(obj)
-    )
 
 
 def _excuse(

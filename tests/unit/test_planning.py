@@ -401,6 +401,19 @@ class TestDeletionLimit:
 
         assert world.states() == DELETED
 
+    @pytest.mark.parametrize("to", [{}, {"namespaces": {"names": ["z"]}}])
+    def test_a_source_that_the_edit_unpublishes_does_not_count_as_deleted(self, to):
+        world = placed(self.LIMITED)
+        world.answering = False
+        narrower = {"selector": {"matchLabels": {"no": "such"}}}
+        world.put("hub", a_rule(deletionLimit=1, source=narrower, to=to))
+        world.settle()
+        world.answering = True
+        assert world.states() == self.HELD
+        world.record("hub", key_of(a_source()), Gone("Unwatched"))
+
+        assert world.states() == self.HELD
+
     def test_orphaning_is_not_held(self):
         world = placed(self.LIMITED)
         world.put("hub", a_rule(deletionLimit=1, source={"names": ["x"]}, onRemoval="Orphan"))

@@ -120,8 +120,9 @@ class Converger:
         if is_terminating(live):
             return DONE
         if withdrawal.action is Action.ORPHAN:
-            orphan = await self._writer.orphan(resource, live)
+            # Before the request, whose answer may be lost.
             memory.uid = None
+            orphan = await self._writer.orphan(resource, live)
             if copies and copies.resource == resource:
                 copies.observe(target, orphan)
             return Result(wrote="orphaned")

@@ -29,6 +29,16 @@ def is_ours(live: Object, rule: Origin, known_uid: str | None) -> bool:
     return was_ours or marks.written_by_kubecast(live) or (same_rule and marks.is_copy(live))
 
 
+def is_prunable(obj: Object) -> bool:
+    """Marks alone are no proof: people clone them, and controllers pass them on."""
+    annotations = annotations_of(obj)
+    return (
+        marks.RULE in annotations
+        and marks.ONCE not in annotations
+        and marks.written_by_kubecast(obj)
+    )
+
+
 def may_adopt(live: Object, adoption: Adoption, namespace: Object | None) -> bool:
     """Never another rule's copy, nor a source, even one that no planner has seen yet."""
     return not marks.is_copy(live) and not any(

@@ -21,6 +21,7 @@ from kubecast.tasks import Crew, Signal, run_together
 from kubecast_applier.converge import DONE, Converger, Job, Memory, Result
 from kubecast_applier.copies import Copies
 from kubecast_applier.outcomes import Outcomes
+from kubecast_applier.ownership import is_prunable
 from kubecast_applier.queue import WorkQueue
 from kubecast_applier.writing import refusal
 
@@ -98,8 +99,11 @@ class Reconciler:
 
     def count_unclaimed(self) -> int:
         """The copies, of the kinds that are watched, that no command speaks of."""
-        seen = (target for copies in self._copies.values() for target in copies.seen)
-        return sum(target not in self.intent.assignments for target in seen)
+        return sum(
+            target not in self.intent.assignments and obj is not None and is_prunable(obj)
+            for copies in self._copies.values()
+            for target, (_, obj) in copies.seen.items()
+        )
 
     def _let_go(self, target: Target) -> None:
         self._memories.pop(target, None)

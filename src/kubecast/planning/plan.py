@@ -59,6 +59,10 @@ class SourcePlan:
         # A verdict that holds for every namespace, if there is one.
         self.blanket = self._judge_source()
 
+    @property
+    def sees_source(self) -> bool:
+        return "source" in self._context
+
     def namespaces(self) -> Iterable[str]:
         """Every namespace that could get a copy. A cluster-scoped copy's is empty."""
         selection = self._scope.target_namespaces

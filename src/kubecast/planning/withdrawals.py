@@ -68,6 +68,8 @@ class Judge:
         if verdict is None:
             return None
         edit = self._edit(assignment, verdict, before, basis)
+        if edit and plan and plan.sees_source:
+            edit = replace(edit, source_seen=True)
         premature = (
             edit is not None
             and not forbidden
@@ -118,10 +120,9 @@ class Judge:
             before = replace(before, selection="")
         held = assignment.held if isinstance(assignment, Withdrawal) else None
         same_selection = before is not None and before.selection == now.selection
-        # Under the same selection a source can only be missing by its own doing. One that was
-        # missing when the edit was held says nothing new.
-        was_missing = isinstance(assignment, Withdrawal) and assignment.cause is Cause.SOURCE_GONE
-        if verdict.cause is Cause.SOURCE_GONE and same_selection and not was_missing:
+        # A source that this very selection has seen can only be missing by its own doing.
+        was_seen = same_selection and (held is None or held.source_seen)
+        if verdict.cause is Cause.SOURCE_GONE and was_seen:
             return None
         if before == now:
             return held

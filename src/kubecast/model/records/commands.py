@@ -117,6 +117,8 @@ class HeldBy(Model, frozen=True):
     basis: Basis
     # How many deletions it had when it was found over the limit. 0: it only awaits its sources.
     count: int = 0
+    # The edited rule has seen the source. Only then does its absence say that it was deleted.
+    source_seen: bool = False
 
 
 class Withdrawal(Assignment, frozen=True):
