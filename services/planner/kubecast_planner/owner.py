@@ -28,7 +28,12 @@ from kubecast_planner.views import Views
 
 logger = structlog.get_logger()
 
-_SHARES_EVERY_S = 0.1
+# Counting a rule's copies costs as much as it has, so it is paced.
+_SHARES_EVERY_S, _SHARES_IN_A_FAN_OUT_EVERY_S = 0.1, 0.5
+# A fan-out rests this many times as long as it writes. At full speed it would pile up in the topic,
+# and a fresh change would wait until the applier had read all of it.
+_REST, _LONGEST_REST_S = 3, 0.2
+_TICK_S = 0.001  # a timer can fire this much early
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,7 +55,7 @@ class Owner:
         self._wake = Signal()
         self._control = Control(desk.feeds, self.plan, desk.identity, self._wake.set)
         self._reading: dict[str, tuple[Feed, AsyncExitStack]] = {}
-        self._shared_s = -_SHARES_EVERY_S
+        self._shares_due_s = self._backlog_due_s = 0.0
 
     def settings_changed(self) -> None:
         self._events_changed([], True)
@@ -85,19 +90,35 @@ class Owner:
                 await self._wake.wait()
                 continue
             self._take_in(commands, outcomes, approvals)
-            # What the plan has no word on is given up last. That deletes no copy.
-            changes = self.plan.step() or [Change(key, Gone()) for key in writer.lost]
-            # Only a plan that has nothing left to write is in step with its own commands.
-            due_in_s = None if changes else self._share_if_due()
-            before = self.commands.get(REACH_KEY, Reach) or Reach()
-            reach = Reach(self._control.reach(before.clusters))
-            _report(changes)
-            await writer.publish(
-                [*changes, Change(REACH_KEY, reach)] if reach != before else changes
-            )
+            await self._step(writer)
             # Each command comes back, and wakes this loop for the next step.
-            self._control.send(reach.clusters)
-            await self._wake.wait(due_in_s)
+            await self._wake.wait(self._due_in_s())
+
+    async def _step(self, writer: Writer) -> None:
+        started_s = _clock()
+        with_backlog = started_s >= self._backlog_due_s - _TICK_S
+        changes = self.plan.step(with_backlog=with_backlog)
+        planned_s = _clock()
+        if not changes and not self.plan.backlog:
+            # What the plan has no word on is given up last. That deletes no copy.
+            changes = [Change(key, Gone()) for key in writer.lost]
+        # Only a plan that has nothing left to write is in step with its own commands.
+        if not changes and started_s >= self._shares_due_s - _TICK_S:
+            self._control.update_shares(self.commands.incarnation)
+            every_s = _SHARES_IN_A_FAN_OUT_EVERY_S if self.plan.backlog else _SHARES_EVERY_S
+            self._shares_due_s = started_s + every_s
+        before = self.commands.get(REACH_KEY, Reach) or Reach()
+        reach = Reach(self._control.reach(before.clusters))
+        _report(changes)
+        await writer.publish([*changes, Change(REACH_KEY, reach)] if reach != before else changes)
+        self._control.send(reach.clusters)
+        if with_backlog and self.plan.backlog:
+            self._backlog_due_s = _clock() + min(_REST * (_clock() - planned_s), _LONGEST_REST_S)
+
+    def _due_in_s(self) -> float | None:
+        pending = ((self._backlog_due_s, self.plan.backlog), (self._shares_due_s, self.plan.news))
+        due = [due_s for due_s, work in pending if work]
+        return max(min(due) - _clock(), 0) if due else None
 
     async def _ready(self) -> bool:
         """Whether every cluster that the rules lead to has been read."""
@@ -143,14 +164,9 @@ class Owner:
             if isinstance(body, Approval) and body.incarnation == incarnation:
                 self.plan.approve(body.id, body.through)
 
-    def _share_if_due(self) -> float | None:
-        """Counting a rule's copies costs as much as it has, so it is paced. Gives the time left."""
-        now_s = asyncio.get_running_loop().time()
-        if (left_s := self._shared_s + _SHARES_EVERY_S - now_s) > 0.001:
-            return left_s if self.plan.news else None
-        self._control.update_shares(self.commands.incarnation)
-        self._shared_s = now_s
-        return None
+
+def _clock() -> float:
+    return asyncio.get_running_loop().time()
 
 
 def _report(changes: list[Change]) -> None:

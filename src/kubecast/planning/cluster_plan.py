@@ -35,7 +35,7 @@ from kubecast.planning.verdicts import Claim
 from kubecast.planning.withdrawals import Judge, Loss, edits_over_limit, withdrawal_for
 
 # A large fan-out goes out in steps, so that a fresh change does not wait behind all of it.
-NEW_PLACEMENTS_PER_STEP = 500
+NEW_PLACEMENTS_PER_STEP = 250
 
 
 @dataclass(slots=True)
@@ -103,7 +103,7 @@ class ClusterPlan:
         self._approved[edit] = through
         self._rules.update(dict.fromkeys(self.held))
 
-    def step(self) -> list[Change]:
+    def step(self, *, with_backlog: bool = True) -> list[Change]:
         """The next commands. Each must be given to `command_changed` before the next step."""
         self.claims.update_routes()
         touched = self.claims.refresh()
@@ -115,7 +115,7 @@ class ClusterPlan:
         contents, self._targets, self._contents, self._rules = self._contents, {}, {}, {}
         draft = _Draft()
         self._resolve(touched.targets, touched, draft)
-        room = NEW_PLACEMENTS_PER_STEP - len(draft.additions)
+        room = NEW_PLACEMENTS_PER_STEP - len(draft.additions) if with_backlog else 0
         self._resolve(list(islice(self.backlog, room)), touched, draft)
         for rule, targets in self.unclaimed.items():
             if touched.namespaces and any(t.namespace in touched.namespaces for t in targets):
