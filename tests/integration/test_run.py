@@ -106,14 +106,15 @@ def test_a_restart_writes_only_what_changed_meanwhile(clusters, tmp_path):
     rotated = clusters.hub.patch(secret("restart-rotated", b"rotated"))
     clusters.hub.delete(deleted)
 
-    with running(clusters, tmp_path / "state") as log:
+    with running(clusters, tmp_path / "state", "--log-level", "debug") as log:
         settled = {"desired": 2, "synced": 2, "failed": 0}
         eventually(lambda: arrived(clusters, rotated) and clusters["east"].get(deleted) is None)
         eventually(lambda: clusters.hub.get(rule)["status"]["copies"] == settled)
 
     assert clusters["east"].get(kept) == before
     lines = map(json.loads, log.read_text().splitlines())
-    assert sorted((line["action"], line["target"]) for line in lines if "target" in line) == [
+    writes = [line for line in lines if line["event"] in ("copy_changed", "copy_repaired")]
+    assert sorted((line["action"], line["target"]) for line in writes) == [
         ("deleted", "Secret/default/restart-deleted"),
         ("updated", "Secret/default/restart-rotated"),
     ]
