@@ -71,14 +71,15 @@ def without_masking_refusals(patch):
     patch.setattr(reconciler, "refusal", quoting)
 
 
+# The number is only the seed to try first, which saves time for as long as it shows the break.
 MUTATIONS = {
-    without_fencing: promises.NEVER_BACK,
-    without_synced_marks: promises.KEEPS_ON_DOUBT,
-    without_the_ownership_check: promises.ONLY_ITS_OWN,
-    without_the_deletion_limit: promises.KEEPS_ON_DOUBT,
-    without_reading_the_crd: promises.KEEPS_ON_DOUBT,
-    without_noticing_drift: promises.CONVERGES,
-    without_comparing_before_a_write: promises.SILENT,
-    without_encryption: promises.UNREADABLE,
-    without_masking_refusals: promises.UNREADABLE,
+    without_fencing: (promises.NEVER_BACK, 50),
+    without_synced_marks: (promises.KEEPS_ON_DOUBT, 20),
+    without_the_ownership_check: (promises.ONLY_ITS_OWN, 0),
+    without_the_deletion_limit: (promises.KEEPS_ON_DOUBT, 3),
+    without_reading_the_crd: (promises.KEEPS_ON_DOUBT, 6),
+    without_noticing_drift: (promises.CONVERGES, 11),
+    without_comparing_before_a_write: (promises.SILENT, 0),
+    without_encryption: (promises.UNREADABLE, 0),
+    without_masking_refusals: (promises.UNREADABLE, 44),
 }

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from kubecast.kube.api import JSON
 from kubecast_cli.holds import read_holds
 from kubecast_cli.pruning import prune
@@ -38,15 +40,21 @@ def story(tell):
 
     def test():
         world = World(0, clusters=[HUB, "east"], window_s=3600)
+        unmet = []
 
         async def run():
             stage = Stage(world)
             await asyncio.sleep(5)
-            await tell(stage)
+            try:
+                await tell(stage)
+            except (AssertionError, pytest.fail.Exception) as error:
+                unmet.append(error)
 
         failure, _, _ = play(world, run)
         print(*lines_of(world.trace), sep="\n")
         assert failure is None, failure
+        if unmet:
+            raise unmet[0]
 
     return test
 

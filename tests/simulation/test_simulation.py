@@ -21,9 +21,10 @@ def test_the_promises_hold(seed):
 
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.__name__)
 def test_some_seed_breaks_a_promise(mutation, monkeypatch):
+    promise, likely = MUTATIONS[mutation]
     mutation(monkeypatch)
 
-    assert any((run_seed(seed).failure or "").startswith(MUTATIONS[mutation]) for seed in SEEDS)
+    assert any((run_seed(seed).failure or "").startswith(promise) for seed in (likely, *SEEDS))
 
 
 def test_a_failure_names_its_seed_and_ends_its_trace(monkeypatch):

@@ -109,6 +109,41 @@ async def test_a_rename_to_the_sources_own_name_counts_against_the_deletion_limi
 
 
 @story
+async def test_a_narrowed_selector_stays_held_when_its_sources_are_no_longer_published(stage):
+    other = stage.rule("other", {"names": ["x"]}, {"namespaces": only("b")})
+    await stage.becomes(stage.rule("spread", deletionLimit=0), "Synced")
+    narrowed = {"namespaces": only("a"), "selector": {"matchLabels": {"tier": "gold"}}}
+    rule = stage.rule("spread", narrowed, deletionLimit=0)
+    await stage.becomes(rule, "DeletionsHeld")
+
+    stage.delete(other)
+    await sleep(30)
+
+    assert (stage.values("east"), stage.reason(rule)) == (BOTH, "DeletionsHeld")
+
+
+@story
+async def test_an_orphan_is_someone_elses_even_if_the_answer_to_its_orphaning_is_lost(stage):
+    to = {"clusters": only("east"), "namespaces": only("a")}
+    rule = stage.rule("spread", to=to, onRemoval="Orphan")
+    await stage.becomes(rule, "Synced")
+    applier = stage.appliers["east"]
+
+    def lose_answer():
+        applier.troubles["down"] = 1
+        return True
+
+    applier.process.api.trap = lose_answer
+    stage.delete(rule)
+    await sleep(1)
+    successor = stage.rule("next", to=to)
+    await sleep(1)
+    applier.troubles.clear()
+
+    await stage.becomes(successor, "Conflict")
+
+
+@story
 async def test_a_replaced_cluster_gets_no_copy_until_it_is_approved(stage):
     rule = stage.rule("spread")
     await stage.becomes(rule, "Synced")

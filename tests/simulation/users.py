@@ -15,6 +15,10 @@ from tests.simulation.promises import is_paused
 from tests.simulation.reference import HUB, SUFFIX
 
 USER = "user"
+_SELECTING_FIELDS = (
+    *(("from", field) for field in ("selector", "namespaces", "where")),
+    *(("to", field) for field in ("namespaces", "namespaces", "clusters", "name")),
+)
 _RULE_NAMES = ("first", "second", "third")
 
 
@@ -34,7 +38,7 @@ class Users:
             self.edit_cluster: 2,
             self.toggle_cluster: 1,
             self.edit_rule: 8,
-            self.retarget_rule: 3,
+            self.retarget_rule: 5,
             self.break_or_mend_rule: 2,
             self.suspend_or_resume_rule: 1,
             self.toggle_rule: 2,
@@ -130,7 +134,8 @@ class Users:
         self._put_fruitful(place, edited, tries=self._pick((1, 3)))
 
     def retarget_rule(self):
-        self.edit_rule(("to", self._pick(("namespaces", "name"))))
+        """Edits of these fields are the ones that a deletion limit is for."""
+        self.edit_rule(self._pick(_SELECTING_FIELDS))
 
     def break_or_mend_rule(self):
         if place := self._pick(self._rules()):
