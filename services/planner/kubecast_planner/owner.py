@@ -51,6 +51,7 @@ class Owner:
         self.plan = ClusterPlan(cluster, desk.fleet)
         self.commands = commands
         self.planning = False
+        self.reported_position = 0
         self._desk = desk
         self._wake = Signal()
         self._control = Control(desk.feeds, self.plan, desk.identity, self._wake.set)

@@ -129,10 +129,12 @@ class Planner:
         facts = self._fleet.view(cluster).facts
         watcher = self._presence.last("watcher", cluster)
         applier = self._presence.last("applier", cluster)
+        # The applier's beat can be as old as the last report, so later commands are no lag yet.
+        written, owner.reported_position = owner.reported_position, owner.commands.position
         return ClusterReport(
             cluster,
             facts.cluster if facts else ClusterFacts(),
             rfc3339(min(watcher.sent_unix_s, applier.sent_unix_s)) if watcher and applier else "",
-            max(owner.commands.position - applier.beat.position, 0) if applier else None,
+            max(written - applier.beat.position, 0) if applier else None,
             self._presence.problem(cluster),
         )
