@@ -20,7 +20,7 @@ from bench.stopwatch import Timing
 from kubecast.model.objects import Object, name_of, namespace_of
 
 MAX_RATIO = 1.3
-SMALL_ROUNDS = 3
+ROUNDS = 3
 # Growth that is exactly linear would fail every other run with no room for noise.
 LINEAR_WITHIN = 1.2
 
@@ -43,17 +43,8 @@ async def small(stage: Stage) -> Result:
     await stage.have_tenants(SMALL)
     source = objects.secret("rotating")
     rule = objects.rule_for(source, TENANTS)
-    await stage.add_rule(rule)
-
-    async def is_withdrawn() -> bool:
-        return not await stage.east.secrets_named(name_of(source))
-
-    rounds = []
-    for number in range(SMALL_ROUNDS):
-        rounds.append(await _round(stage, name_of(source), f"direct-{number}"))
-        await stage.hub.delete(source)
-        await meters.until("the copies to be withdrawn", is_withdrawn)
-        await stage.until_ready(rule)
+    rounds = await _rounds(stage, source, rule, "direct-s")
+    await _withdraw(stage, source, rule)
     await stage.hub.delete(rule)
     return _compare(stage, SMALL, rounds)
 
@@ -62,12 +53,32 @@ async def large(stage: Stage) -> Result:
     if SMALL not in stage.costs:
         await small(stage)
     await stage.have_tenants(LARGE)
-    await stage.add_rule(objects.rule_for(objects.secret(STANDING), TENANTS))
-    rounds = [await _round(stage, STANDING, "direct-l")]
+    source = objects.secret(STANDING)
+    rounds = await _rounds(stage, source, objects.rule_for(source, TENANTS), "direct-l")
     stage.has_standing_copies = True
     result = _compare(stage, LARGE, rounds)
     growth = [_growth(stage, cost) for cost in stage.costs[LARGE]]
     return Result([*result.figures, *growth], result.details)
+
+
+async def _rounds(stage: Stage, source: Object, rule: Object, direct_name: str) -> list[Round]:
+    """The last round's copies stay."""
+    await stage.add_rule(rule)
+    rounds = []
+    for number in range(ROUNDS):
+        if number:
+            await _withdraw(stage, source, rule)
+        rounds.append(await _round(stage, name_of(source), f"{direct_name}{number}"))
+    return rounds
+
+
+async def _withdraw(stage: Stage, source: Object, rule: Object) -> None:
+    async def is_withdrawn() -> bool:
+        return not await stage.east.secrets_named(name_of(source))
+
+    await stage.hub.delete(source)
+    await meters.until("the copies to be withdrawn", is_withdrawn)
+    await stage.until_ready(rule)
 
 
 async def _round(stage: Stage, name: str, direct_name: str) -> Round:
@@ -118,14 +129,14 @@ def _compare(stage: Stage, size: int, rounds: list[Round]) -> Result:
     for verb in _VERBS:
         ours = costs[f"{verb} time"] = median(each.kubecast[verb].seconds for each in rounds)
         direct = median(each.direct[verb].seconds for each in rounds)
-        of_rounds = f", median of {len(rounds)}" if rounds[1:] else ""
         timings = [side[verb] for each in rounds for side in (each.kubecast, each.direct)]
         load = max(each.cpu_s_outside_the_benchmark / each.seconds for each in timings)
         noise = f" (other programs took up to {load:.1f} cores)" if load > _DISTURBING_CORES else ""
         figures.append(
             Figure(
                 f"one source {verb}d, {len(stage.tenants):,} namespaces in another cluster",
-                f"{ours / direct:.2f}x: {ours:.2f} s against {direct:.2f} s{of_rounds}{noise}",
+                f"{ours / direct:.2f}x: {ours:.2f} s against {direct:.2f} s, "
+                f"median of {ROUNDS}{noise}",
                 f"at most {MAX_RATIO}x direct writes",
                 ours <= MAX_RATIO * direct,
             )
