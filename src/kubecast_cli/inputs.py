@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 
 from kubecast.model import marks
-from kubecast.model.cluster import CLUSTER_NAME
+from kubecast.model.cluster import CLUSTER, CLUSTER_NAME
 from kubecast.model.errors import KubecastError
 from kubecast.model.objects import (
     NAMESPACE,
@@ -17,10 +17,11 @@ from kubecast.model.objects import (
     flaw_in,
     kind_of,
     labels_of,
+    name_of,
     namespace_of,
     origin_of,
 )
-from kubecast.model.rule import API_VERSION
+from kubecast.model.rule import API_VERSION, REPLICATION_RULE
 from kubecast.model.scopes import built_in_scope
 from kubecast_cli.files import Document
 
@@ -30,15 +31,21 @@ _OWN_KINDS = ("ReplicationRule", "Cluster")
 
 
 class Inputs:
-    def __init__(self, documents: Sequence[Document]) -> None:
+    def __init__(self, documents: Sequence[Document], hub: str | None = None) -> None:
+        self.hub = hub or _likely_hub(documents)
         self.objects: dict[Origin, Object] = {}
         self.documents: dict[Origin, Document] = {}
         self._scopes = _custom_scopes([document.obj for document in documents])
+        homeless = _homeless_kinds(documents, self.hub)
         for document in documents:
             obj = self._as_served(document)
             if flaw := flaw_in(obj):
                 raise KubecastError(f"{document.where}: {flaw}")
-            origin = origin_of(_cluster_of(document), obj)
+            cluster = _cluster_of(document)
+            describes_itself = hub is None and kind_of(obj) == CLUSTER
+            if kind_of(obj) in homeless and (cluster == DEFAULT_CLUSTER or describes_itself):
+                cluster = self.hub
+            origin = origin_of(cluster, obj)
             if origin in self.objects and self.objects[origin] != obj:
                 other = self.documents[origin]
                 raise KubecastError(
@@ -78,6 +85,34 @@ class Inputs:
 def bare_namespace(name: str) -> Object:
     metadata = {"name": name, "labels": {"kubernetes.io/metadata.name": name}}
     return {"apiVersion": NAMESPACE.api_version, "kind": NAMESPACE.kind, "metadata": metadata}
+
+
+def _likely_hub(documents: Sequence[Document]) -> str:
+    """`hub` if it has rules or Clusters; else the one place of the Clusters; else the rules'."""
+    clusters, rules = (_homes(documents, kind) for kind in (CLUSTER, REPLICATION_RULE))
+    if "hub" in clusters | rules:
+        return "hub"
+    # One that is annotated with its own name says what it describes, not where it is.
+    described = {name_of(each.obj) for each in documents if kind_of(each.obj) == CLUSTER}
+    if len(clusters) == 1 and clusters not in ({DEFAULT_CLUSTER}, described):
+        return clusters.pop()
+    return DEFAULT_CLUSTER if DEFAULT_CLUSTER in rules else min(rules, default=DEFAULT_CLUSTER)
+
+
+def _homeless_kinds(documents: Sequence[Document], hub: str) -> set[Kind]:
+    """The kinds that are taken to be on the hub, since they would mean nothing where they are."""
+    kinds = set()
+    elsewhere = (each for each in documents if kind_of(each.obj) == CLUSTER)
+    if not any(_cluster_of(each) == hub != name_of(each.obj) for each in elsewhere):
+        kinds.add(CLUSTER)
+    others = (each for each in documents if kind_of(each.obj) not in (CLUSTER, REPLICATION_RULE))
+    if not any(_cluster_of(each) == DEFAULT_CLUSTER for each in others):
+        kinds.add(REPLICATION_RULE)
+    return kinds
+
+
+def _homes(documents: Sequence[Document], kind: Kind) -> set[str]:
+    return {_cluster_of(each) for each in documents if kind_of(each.obj) == kind}
 
 
 def _cluster_of(document: Document) -> str:

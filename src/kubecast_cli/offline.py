@@ -11,38 +11,30 @@ from kubecast.model.records.commands import Placement
 from kubecast.model.records.envelope import Gone, Stored
 from kubecast.model.records.events import Mark, Observed, mark_key, object_key
 from kubecast.model.requests import STANDING_REQUESTS, WatchRequest
-from kubecast.model.rule import REPLICATION_RULE, Mode
+from kubecast.model.rule import Mode
 from kubecast.model.status import Failure
 from kubecast.planning.cluster_plan import ClusterPlan
 from kubecast.planning.fleet import Fleet
 from kubecast.planning.shares import share_of
 from kubecast_applier.ownership import in_the_way, is_ours, may_adopt
-from kubecast_cli.inputs import DEFAULT_CLUSTER, Inputs, bare_namespace
+from kubecast_cli.inputs import Inputs, bare_namespace
 
 # Copies can be sources, and even rules. No honest chain of them is this long.
 _MAX_ROUNDS = 64
 
 
-def likely_hub(inputs: Inputs) -> str:
-    """Where the Cluster objects are; else where the rules are, preferring the usual names."""
-    for kind in (CLUSTER, REPLICATION_RULE):
-        if homes := [origin.cluster for origin in inputs.objects if origin.type == kind]:
-            return next((name for name in ("hub", DEFAULT_CLUSTER) if name in homes), min(homes))
-    return DEFAULT_CLUSTER
-
-
 class OfflineFleet:
-    def __init__(self, inputs: Inputs, hub: str) -> None:
+    def __init__(self, inputs: Inputs) -> None:
         self.copies: dict[Origin, Object] = {}
+        self.unlisted: list[str] = []  # clusters that a rule names, and that have no Cluster
         self._inputs = inputs
-        self._fleet = Fleet(hub, compile_rule)
+        self._fleet = Fleet(inputs.hub, compile_rule)
         self._plans: dict[str, ClusterPlan] = {}
         self._refusals: list[tuple[Origin, Failure]] = []
         self._news = False
         for origin, obj in inputs.objects.items():
             self._publish(origin, obj)
-        for cluster in sorted({hub, *self._named_clusters()}):
-            self._join(cluster)
+        self._join_clusters()
         for origin in inputs.objects:
             if origin.namespace:
                 self._imply(origin.cluster, origin.namespace)
@@ -64,23 +56,27 @@ class OfflineFleet:
                 found += [(rule, failure) for failure in (share.failures if share else ())]
         return [each for each in dict.fromkeys(found) if each[1].reason is not Reason.PROGRESSING]
 
+    def _join_clusters(self) -> None:
+        inputs = self._inputs.objects
+        listed = {o.name for o in inputs if o.type == CLUSTER and o.cluster == self._fleet.hub}
+        inhabited = {self._fleet.hub, *(origin.cluster for origin in inputs)}
+        named = set(self._named_clusters())
+        for cluster in sorted(listed | inhabited | named):
+            self._plans[cluster] = ClusterPlan(cluster, self._fleet)
+            for request in STANDING_REQUESTS:
+                self._answer(cluster, request)
+        # Where the files list the fleet's Clusters, one that they leave out is not in it.
+        self.unlisted = sorted(named - listed) if listed else []
+        for cluster in () if listed else sorted(named | inhabited):
+            member = Origin(self._fleet.hub, *CLUSTER, "", cluster)
+            bare = {"apiVersion": member.api_version, "kind": member.kind}
+            self._publish(member, {**bare, "metadata": {"name": cluster}})
+
     def _named_clusters(self) -> Iterator[str]:
-        for origin in self._inputs.objects:
-            yield origin.name if origin.type == CLUSTER else origin.cluster
         for view in self._fleet.views.values():
             for scope in filter(None, (rule.scope for rule in view.rules.values())):
                 for selection in filter(None, (scope.source_clusters, scope.target_clusters)):
                     yield from selection.spelled_out
-
-    def _join(self, cluster: str) -> None:
-        self._plans[cluster] = ClusterPlan(cluster, self._fleet)
-        for request in STANDING_REQUESTS:
-            self._answer(cluster, request)
-        member = Origin(self._fleet.hub, *CLUSTER, "", cluster)
-        # Where the files list the fleet's Clusters, a cluster that they leave out is not in it.
-        if not any(origin.type == CLUSTER for origin in self._inputs.objects):
-            bare = {"apiVersion": member.api_version, "kind": member.kind}
-            self._publish(member, {**bare, "metadata": {"name": cluster}})
 
     def _settle(self, plan: ClusterPlan) -> None:
         plan.claims.update_routes()

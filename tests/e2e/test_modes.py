@@ -46,6 +46,14 @@ def test_observe_reports_differences_and_writes_nothing(scene):
     assert not marks_of(theirs.get())
 
 
+def test_observe_finds_no_difference_in_an_equal_object_without_labels(scene):
+    rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]
+    role = an_object(("rbac.authorization.k8s.io/v1", "Role"), "reader", rules=rules)
+    scene.put(role, "east")
+
+    scene.rule_for(scene.put(role), mode="Observe").wait_until_ready(1)
+
+
 @pytest.mark.parametrize("loss", ["source", "match", "rule"])
 def test_orphan_leaves_an_ordinary_object(scene, loss):
     source = scene.put(a_config_map())

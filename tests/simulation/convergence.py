@@ -166,7 +166,7 @@ def _offline_plan(objects):
     ]
     return {
         Place(origin.cluster, origin.kind, origin.namespace, origin.name): copy
-        for origin, copy in OfflineFleet(Files(documents), HUB).copies.items()
+        for origin, copy in OfflineFleet(Files(documents, HUB)).copies.items()
         if origin.kind in DATA_KINDS
     }
 

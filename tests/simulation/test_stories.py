@@ -249,3 +249,50 @@ async def test_a_source_is_found_in_a_namespace_that_was_made_again_unseen(stage
     watcher.process.api.wake_watches()
 
     await stage.holds("east", {"b/y": "new"})
+
+
+@story
+async def test_a_cluster_object_in_a_member_does_not_trouble_that_members_rules(stage):
+    stage.config_map("east/a/own", "first")
+    rule = Place("east", RULE, "", "own")
+    sources = {"apiVersion": "v1", "kind": "ConfigMap", "namespaces": only("a")}
+    stage.put(rule, spec={"from": sources, "to": {"namespaces": only("b")}})
+    stage.put(Place("east", CLUSTER, "", "east"), spec={})
+    await sleep(60)
+
+    assert stage.reason(rule) == "Synced"
+
+
+@story
+async def test_a_retired_clusters_last_conflict_is_not_held_against_a_rule(stage):
+    stage.config_map("east/b/x", "theirs")
+    rule = stage.rule("spread", to={"clusters": {}, "namespaces": only("b")})
+    await stage.becomes(rule, "Conflict")
+    stage.kill_services("east")
+    stage.delete(Place("hub", CLUSTER, "", "east"))
+
+    await stage.becomes(rule, "Synced")
+
+
+@story
+async def test_a_hold_ends_with_the_topics_of_its_cluster(stage):
+    rule = stage.rule("spread", to={"clusters": {}, "namespaces": only("b")}, deletionLimit=0)
+    await stage.becomes(rule, "Synced")
+    stage.kill_services("east")
+    stage.delete(Place("hub", CLUSTER, "", "east"))
+    await stage.becomes(rule, "DeletionsHeld")
+    for stream in ("events", "commands", "status", "control"):
+        await stage.delete_topic(stream, "east")
+
+    await stage.becomes(rule, "Synced")
+
+
+@story
+async def test_a_create_once_rule_fires_for_a_target_that_it_inherits(stage):
+    first = stage.rule("first", mode="Once")
+    await stage.holds("east", BOTH)
+    stage.delete(Place("east", "ConfigMap", "a", "x"))
+    await stage.becomes(stage.rule("second", mode="Once"), "Conflict")
+    stage.delete(first)
+
+    await stage.holds("east", BOTH)

@@ -71,6 +71,35 @@ def test_clusters_are_selected_by_their_labels_and_the_sources_namespace_is_take
     assert places(located(rule, "hub"), located(SECRET, "hub"), *fleet) == ["east/platform/regcred"]
 
 
+@pytest.mark.parametrize(
+    ("rule_in", "east_in", "west_in"),
+    [("hub", None, None), (None, "hub", "hub"), ("hub", "east", "west")],
+)
+def test_rules_and_clusters_that_are_not_annotated_alike_still_meet(rule_in, east_in, west_in):
+    def put(obj, cluster):
+        return located(obj, cluster or "local")
+
+    rule = a_rule(to={"clusters": {"selector": {"matchLabels": {"env": "prod"}}}})
+    fleet = [put(a_cluster("east", env="prod"), east_in), put(a_cluster("west"), west_in)]
+
+    assert places(put(rule, rule_in), located(SECRET, "hub"), *fleet) == ["east/platform/regcred"]
+
+
+def test_a_named_cluster_that_the_listed_fleet_lacks_is_a_warning():
+    rule = a_rule(to={"clusters": {"names": ["west"]}})
+    result = run(located(rule, "hub"), located(SECRET, "hub"), a_cluster("east"))
+
+    assert (result.exit_code, orjson.loads(result.stdout)["items"]) == (0, [])
+    assert "names west, which has no Cluster" in result.stderr
+
+
+def test_a_member_cannot_label_itself():
+    rule = a_rule(to={"clusters": {"selector": {"matchLabels": {"env": "prod"}}}})
+    fleet = [a_cluster("east"), located(a_cluster("east", env="prod"), "east")]
+
+    assert places(located(rule, "hub"), located(SECRET, "hub"), *fleet) == []
+
+
 def test_a_namespace_exists_if_an_object_is_in_it_or_an_expression_names_it():
     elsewhere = an_object("ConfigMap", "any", "shop")
     named = a_rule("named", to={"namespaces": {"expression": "['blog']"}, "name": "other"})

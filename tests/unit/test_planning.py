@@ -209,10 +209,10 @@ def test_the_incumbent_keeps_a_target_also_while_its_rule_is_broken():
     assert world.share(a_rule("first")).failed == 2
 
 
-@pytest.mark.parametrize("mode", ["Observe", "Once"])
-def test_a_rule_that_never_deletes_gets_a_target_only_after_its_withdrawal(mode):
+@pytest.mark.parametrize("passive", [{"mode": "Observe"}, {"mode": "Once"}, {"suspend": True}])
+def test_a_rule_that_would_not_delete_gets_a_target_only_after_its_withdrawal(passive):
     world = placed()
-    world.put("hub", a_rule("passive", mode=mode))
+    world.put("hub", a_rule("passive", **passive))
     world.delete("hub", a_rule())
     assert world.states() == DELETED
 
@@ -413,6 +413,16 @@ class TestDeletionLimit:
         world.record("hub", key_of(a_source()), Gone("Unwatched"))
 
         assert world.states() == self.HELD
+
+    def test_a_new_name_that_renders_only_later_is_still_an_edit(self):
+        world = placed(self.LIMITED, teams="abc")
+        name = "{{ targetNamespace.metadata.labels.as }}"
+        world.put("east", a_namespace("a", team="a", **{"as": "app"}))
+        world.put("hub", a_rule(deletionLimit=1, to={"name": name}))
+        world.settle()
+        world.put("east", *(a_namespace(n, team=n, **{"as": "new"}) for n in "bc"))
+
+        assert [world.states()[f"{name}/app"] for name in "abc"] == ["Placed", "Held", "Held"]
 
     def test_orphaning_is_not_held(self):
         world = placed(self.LIMITED)

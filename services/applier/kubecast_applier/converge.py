@@ -157,7 +157,10 @@ class Converger:
         memory = job.memory
         if memory.content is job.content and memory.version == version_of(live):
             return DONE
-        found = [path for path in differences(job.wish(), live) if not _is_about_marks(path)]
+        # With both maps there, a missing mark shows under its own name.
+        metadata = {"labels": {}, "annotations": {}} | live["metadata"]
+        paths = differences(job.wish(), live | {"metadata": metadata})
+        found = [path for path in paths if not _is_about_marks(path)]
         if not found:
             return DONE
         shown = ", ".join(found[:_DIFFERENCES_SHOWN])

@@ -45,7 +45,7 @@ class Statuses:
         self._rules = Mirror(member.api, discovery, REPLICATION_RULE, self._rules_changed.set)
         self._clusters = Mirror(member.api, discovery, CLUSTER, self._clusters_changed.set)
         self._reports: dict[str, tuple[ClusterReport, float]] = {}
-        self._unserved: set[str] = set()  # known only on the hub
+        self._served: set[str] | None = None  # known only on the hub, which can open reports
         self._refused: dict[str, str] = {}
 
     async def run(self) -> NoReturn:
@@ -71,7 +71,7 @@ class Statuses:
             by_rule[share.rule.name].append(share)
         for name, rule in list(self._rules.objects.items()):
             now = rfc3339(self._member.feeds.now())
-            status = rule_status(rule, self._member.cluster, by_rule[name], now, self._unserved)
+            status = rule_status(rule, self._member.cluster, by_rule[name], now, self._served)
             if await self._write(self._rules, rule, status):
                 await self._events.report(rule, status)
 
@@ -96,15 +96,16 @@ class Statuses:
         async def write() -> None:
             while True:
                 await self._clusters_changed.wait(BEAT_EVERY_S)
+                since_s = clock() - 2 * SILENT_AFTER_S
+                reports = {name: r for name, (r, at_s) in self._reports.items() if at_s > since_s}
+                listened_enough = started_s < since_s
+                if listened_enough and self._reports and self._served != reports.keys():
+                    self._served = set(reports)
+                    self._rules_changed.set()
                 for name, cluster in list(self._clusters.objects.items()):
-                    report, heard_s = self._reports.get(name, (None, started_s))
-                    unheard = clock() - max(heard_s, started_s) > 2 * SILENT_AFTER_S
-                    if unheard != (name in self._unserved):
-                        self._unserved ^= {name}
-                        self._rules_changed.set()
-                    if report or unheard:
+                    if name in reports or listened_enough:
                         now = rfc3339(self._member.feeds.now())
-                        status = cluster_status(cluster, None if unheard else report, now)
+                        status = cluster_status(cluster, reports.get(name), now)
                         await self._write(self._clusters, cluster, status)
                 await asyncio.sleep(_WRITE_EVERY_S)
 

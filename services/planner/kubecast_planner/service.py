@@ -24,7 +24,7 @@ logger = structlog.get_logger()
 
 # A planner that was fenced must have time to learn that the cluster is no longer its own.
 _RETAKE_AFTER_S = 1.0
-_JUDGE_SILENCE_EVERY_S = 0.25
+_JUDGE_SILENCE_EVERY_S = 1.0
 
 
 class Planner:

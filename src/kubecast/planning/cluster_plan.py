@@ -177,9 +177,8 @@ class ClusterPlan:
             return True
         policy = self.claims.routes[heir.placement.rule].rule.policy
         old = self.intent.policies.get(before.rule)
-        return (policy is not None and policy.mode is Mode.SYNC) or (
-            old is not None and old.mode is not Mode.SYNC
-        )
+        takes_care = policy is not None and policy.mode is Mode.SYNC and not policy.suspended
+        return takes_care or (old is not None and old.mode is not Mode.SYNC)
 
     def _place(self, claim: Claim, draft: _Draft) -> None:
         placement = claim.placement

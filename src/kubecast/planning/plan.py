@@ -53,6 +53,7 @@ class SourcePlan:
         self._expression_names: frozenset[str] | None = None
         self._shared: tuple[str, Content] | Hold | None = None
         self._shared_name: str | None = None
+        self._once = route.rule.policy is not None and route.rule.policy.mode is Mode.ONCE
         self._untried = True
         self._runaway: RenderError | None = None
         self._link = route.link_from(source, fleet)
@@ -209,7 +210,11 @@ class SourcePlan:
             return rendered
         content_id, content = rendered
         firing = found["metadata"].get("uid", "") if found else ""
-        placement = Placement(target, kind.api_version, rule.id, self.source, content_id, firing)
+        if self._once:
+            firing = digest(rule.uid, firing)
+        placement = Placement(
+            target, kind.api_version, rule.id, self.source, content_id, firing, shape.naming_digest
+        )
         return Claim(placement, content, rule.priority)
 
     def _name(self, shape: Shape, namespace: Object | None) -> str:
@@ -229,9 +234,8 @@ class SourcePlan:
             body = shape.body.render(self._context_for(shape.body.names, namespace))
         except RenderError as error:
             return self._held_by(error)
-        once = rule.policy is not None and rule.policy.mode is Mode.ONCE
         sensitive = SECRET in (source.type, kind) or bool(self._path)
-        body = marked(body, rule.id, source, self._path, once=once)
+        body = marked(body, rule.id, source, self._path, once=self._once)
         content = Content(rule.id, source, body, self._link.basis, sensitive)
         return digest(rule.id, source, kind, variant), content
 

@@ -10,12 +10,16 @@ from kubecast.model.status import Failure, gravest, ready_condition
 
 
 def rule_status(
-    rule: Object, home: str, shares: Sequence[RuleShare], now: str, unserved: Container[str] = ()
+    rule: Object, home: str, shares: Sequence[RuleShare], now: str, served: Container[str] | None
 ) -> RuleStatus:
     """Ready needs a share of this very generation from every cluster that the rule reaches.
 
-    The shares of `unserved` clusters, which no planner has now, may be out of date.
+    `served` has the clusters that some planner has now, if that is known. Other shares are stale.
     """
+
+    def is_served(cluster: str) -> bool:
+        return served is None or cluster in served
+
     metadata = rule["metadata"]
     known = {share.cluster: share for share in shares if share.uid == metadata["uid"]}
     expected = dict.fromkeys((home, *(known[home].expects if home in known else ())))
@@ -24,11 +28,11 @@ def rule_status(
         for name, share in known.items()
         if share.generation == metadata["generation"]
         # A cluster that is no longer a target may never answer again. Only its troubles count.
-        and (name in expected or any(f.reason is not Reason.PROGRESSING for f in share.failures))
+        and (name in expected or (is_served(name) and _has_trouble(share)))
     }
     found = [failure for share in current.values() for failure in share.failures]
     for cluster in expected:
-        if cluster in unserved:
+        if not is_served(cluster):
             found.append(Failure(Reason.CLUSTER_STALE, "no planner reports on it", cluster))
         elif cluster not in current:
             found.append(Failure(Reason.PROGRESSING, "no planner has this generation yet", cluster))
@@ -57,6 +61,10 @@ def rule_status(
         failures=tuple(f for f in failures if f.reason is not Reason.PROGRESSING),
         conditions=(condition,),
     )
+
+
+def _has_trouble(share: RuleShare) -> bool:
+    return any(failure.reason is not Reason.PROGRESSING for failure in share.failures)
 
 
 def _summary(desired: int) -> str:

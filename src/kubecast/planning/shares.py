@@ -75,7 +75,9 @@ def _count_placements(plan: ClusterPlan, rule: Origin, tally: _Tally) -> None:
         if outcome and outcome.revision >= intent.revision(content, rule):
             tally.synced += min(outcome.synced, placed)
             tally.failed += min(outcome.failed, placed)
-            tally.failures += outcome.failures
+            # A retired cluster's last words are about targets that are no longer wanted.
+            if placed or plan.cluster not in plan.fleet.silent:
+                tally.failures += outcome.failures
             behind = behind or not outcome.synced == outcome.placed == placed
         else:
             behind = behind or placed > 0

@@ -18,6 +18,7 @@ from kubecast.model.records.commands import (
     Basis,
     Cause,
     HeldBy,
+    Placement,
     Policy,
     Withdrawal,
 )
@@ -107,8 +108,9 @@ class Judge:
     def _basis_before(self, assignment: Assignment) -> Basis | None:
         if isinstance(assignment, Withdrawal):
             return assignment.held.basis if assignment.held else None
+        assert isinstance(assignment, Placement)
         content = self._intent.contents.get(assignment.content)
-        return content.basis if content else None
+        return replace(content.basis, naming=assignment.naming) if content else None
 
     def _edit(
         self, assignment: Assignment, verdict: NoClaim, before: Basis | None, now: Basis

@@ -12,7 +12,7 @@ from kubecast.model.rule import REPLICATION_RULE
 from kubecast.model.status import Failure
 from kubecast_cli.files import read_objects
 from kubecast_cli.inputs import Inputs
-from kubecast_cli.offline import OfflineFleet, likely_hub
+from kubecast_cli.offline import OfflineFleet
 from kubecast_cli.output import output_option, print_data, print_table, printable
 from kubecast_cli.settings import NAME
 
@@ -30,7 +30,7 @@ _ERRORS = (Reason.INVALID_RULE, Reason.FORBIDDEN, Reason.RENDER_FAILED)
     help="A file or folder of rules and objects, or - for standard input.",
 )
 @click.argument("more", nargs=-1, metavar="[PATH]...")
-@click.option("--hub", type=NAME, help="Left out: where the Clusters are, or else the rules.")
+@click.option("--hub", type=NAME, help="Left out: `hub`, or where the Clusters or the rules are.")
 @output_option("table", default="yaml")
 def command(paths: tuple[str, ...], more: tuple[str, ...], hub: str | None, output: str) -> None:
     """Print the copies that these rules and objects give. No cluster is contacted.
@@ -43,8 +43,8 @@ def command(paths: tuple[str, ...], more: tuple[str, ...], hub: str | None, outp
     Example:
       kubecast plan -f examples/pull-secret -o table
     """
-    inputs = Inputs(read_objects([*paths, *more]))
-    fleet = OfflineFleet(inputs, hub or likely_hub(inputs))
+    inputs = Inputs(read_objects([*paths, *more]), hub)
+    fleet = OfflineFleet(inputs)
     places = sorted(fleet.copies, key=lambda o: (o.cluster, o.namespace, o.kind, o.name))
     if output == "table":
         rows = (_row(place, fleet.copies[place]) for place in places)
@@ -54,6 +54,10 @@ def command(paths: tuple[str, ...], more: tuple[str, ...], hub: str | None, outp
         print_data({"apiVersion": "v1", "kind": "List", "items": items}, output)
     if not any(origin.type == REPLICATION_RULE for origin in inputs.objects):
         click.echo("Warning: these files hold no ReplicationRule.", err=True)
+    for cluster in fleet.unlisted:
+        click.echo(
+            f"Warning: a rule names {printable(cluster)}, which has no Cluster here.", err=True
+        )
     failures = fleet.failures()
     for rule, failure in failures:
         click.echo(printable(_describe(inputs, rule, failure)), err=True)

@@ -33,8 +33,8 @@ def command(output: str, **options: Any) -> None:
         hub, beats = await reading.recent_beats()
         fleet = await reading.fleet(hub, reading.clusters)
         clusters = _clusters(fleet, reading.clusters, beats)
-        unserved = {cluster["name"] for cluster in clusters if not cluster["planner"]}
-        return {"clusters": clusters, "rules": await _rules(fleet, reading, unserved)}
+        served = {cluster["name"] for cluster in clusters if cluster["planner"]}
+        return {"clusters": clusters, "rules": await _rules(fleet, reading, served)}
 
     status = with_reading(options, work)
     if output != "table":
@@ -79,7 +79,7 @@ def _clusters(fleet: Fleet, joined: list[str], beats: list[Beat]) -> list[Object
     return rows
 
 
-async def _rules(fleet: Fleet, reading: Reading, unserved: set[str]) -> list[Object]:
+async def _rules(fleet: Fleet, reading: Reading, served: set[str]) -> list[Object]:
     homes = [cluster for cluster in reading.clusters if fleet.view(cluster).rules]
     rows, now = [], rfc3339(time.time())
     for cluster, control in (await reading.read("control", homes)).items():
@@ -89,7 +89,7 @@ async def _rules(fleet: Fleet, reading: Reading, unserved: set[str]) -> list[Obj
         for (_, name), rule in sorted(fleet.view(cluster).objects[REPLICATION_RULE].items()):
             if not isinstance(rule, Observed):
                 continue
-            status = rule_status(rule.object, cluster, shares[name], now, unserved)
+            status = rule_status(rule.object, cluster, shares[name], now, served)
             (ready,) = status.conditions
             rows.append(
                 {

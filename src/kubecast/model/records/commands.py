@@ -108,6 +108,8 @@ class Placement(Assignment, frozen=True):
 
     # A create-once rule acts once for each firing: a namespace that is made again is a new one.
     firing: str = ""
+    # Of the settings that gave it its name. Its content can follow a new name that it has not yet.
+    naming: str = ""
 
 
 class HeldBy(Model, frozen=True):
