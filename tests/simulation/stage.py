@@ -88,7 +88,7 @@ class Stage:
         cluster, namespace, name = where.split("/")
         self.put(Place(cluster, "ConfigMap", namespace, name), metadata, data={"value": value})
 
-    def rule(self, name, sources=None, to=None, **settings):
+    def rule(self, name, sources=None, to=None, cluster=HUB, **settings):
         """Left to itself, it copies the hub's namespace a to a and b in east."""
         sources = {
             "apiVersion": "v1",
@@ -96,7 +96,7 @@ class Stage:
             **(sources or {"namespaces": only("a")}),
         }
         to = to or {"clusters": only("east"), "namespaces": only("a", "b")}
-        place = Place(HUB, RULE, "", name)
+        place = Place(cluster, RULE, "", name)
         self.put(place, spec={"from": sources, "to": to, **_DEFAULTS, **settings})
         return place
 

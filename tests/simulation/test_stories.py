@@ -254,9 +254,7 @@ async def test_a_source_is_found_in_a_namespace_that_was_made_again_unseen(stage
 @story
 async def test_a_cluster_object_in_a_member_does_not_trouble_that_members_rules(stage):
     stage.config_map("east/a/own", "first")
-    rule = Place("east", RULE, "", "own")
-    sources = {"apiVersion": "v1", "kind": "ConfigMap", "namespaces": only("a")}
-    stage.put(rule, spec={"from": sources, "to": {"namespaces": only("b")}})
+    rule = stage.rule("own", to={"namespaces": only("b")}, cluster="east")
     stage.put(Place("east", CLUSTER, "", "east"), spec={})
     await sleep(60)
 
