@@ -222,6 +222,14 @@ def test_a_rule_that_would_not_delete_gets_a_target_only_after_its_withdrawal(pa
     assert world.states() == PLACED
 
 
+def test_a_claim_behind_a_suspended_rules_withdrawal_is_a_conflict():
+    world = placed(a_rule(suspend=True))
+    heir = a_rule("heir", mode="Once")
+    world.put("hub", heir, a_rule(suspend=True, source={"names": ["other"]}))
+
+    assert reasons(world.share(heir)) == {Reason.CONFLICT}
+
+
 def test_a_dropped_namespace_does_not_wait_for_a_source_cluster_that_is_silent():
     everywhere = {"clusters": {"names": ["hub", "west"]}}
     world = Planning()

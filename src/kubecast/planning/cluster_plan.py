@@ -251,6 +251,10 @@ class ClusterPlan:
                 policy = replace(policy, suspended=False)
             if policy != self.intent.policies.get(rule):
                 draft.policies[rule] = policy
+                waiting = (
+                    pair for target in self.in_line for pair in self.claims.by_target[target]
+                )
+                self.news.update({heir: None for heir, _ in waiting})
                 if policy:
                     self._soften_withdrawals(policy, draft)
 

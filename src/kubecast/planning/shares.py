@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from kubecast.model.errors import Reason
-from kubecast.model.objects import Origin
+from kubecast.model.objects import Origin, Target
+from kubecast.model.records.commands import Assignment
 from kubecast.model.records.control import RuleShare
 from kubecast.model.status import Failure, gravest
 from kubecast.planning.cluster_plan import ClusterPlan
@@ -106,7 +107,7 @@ def _count_unplaced(plan: ClusterPlan, rule: Origin, tally: _Tally) -> None:
     for targets in plan.unclaimed.values():
         disputed.update(targets)
     for target in disputed:
-        holder = plan.incumbent(target)
+        holder = plan.incumbent(target) or _suspended_withdrawal(plan, target)
         for pair in plan.claims.by_target.get(target, ()):
             if pair[0] != rule or (holder and pair == (holder.rule, holder.source)):
                 continue
@@ -116,6 +117,13 @@ def _count_unplaced(plan: ClusterPlan, rule: Origin, tally: _Tally) -> None:
             else:
                 message = f"it is the copy of {holder.source} by the rule {holder.rule.name}"
                 tally.add(Failure(Reason.CONFLICT, message, plan.cluster, str(target)), targets=1)
+
+
+def _suspended_withdrawal(plan: ClusterPlan, target: Target) -> Assignment | None:
+    """A claim that is in line behind one waits for a person, and not for the applier."""
+    pending = plan.intent.assignments.get(target) if target in plan.in_line else None
+    policy = plan.intent.policies.get(pending.rule) if pending else None
+    return pending if policy and policy.suspended else None
 
 
 def _targets(rule: Rule, cluster: str, fleet: Fleet) -> bool:

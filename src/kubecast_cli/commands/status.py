@@ -12,7 +12,7 @@ from kubecast.model.cluster import ClusterFacts
 from kubecast.model.objects import Object
 from kubecast.model.records.control import RuleShare
 from kubecast.model.records.events import Observed
-from kubecast.model.records.heartbeats import ClusterReport, Heartbeat
+from kubecast.model.records.heartbeats import ClusterReport, Heartbeat, heartbeat_key
 from kubecast.model.rule import REPLICATION_RULE
 from kubecast.model.times import rfc3339, unix_s_of
 from kubecast.planning.fleet import Fleet, Member
@@ -56,8 +56,9 @@ def command(output: str, **options: Any) -> None:
 
 def _clusters(fleet: Fleet, joined: list[str], beats: list[Beat]) -> list[Object]:
     reports = {b.body.cluster: b.body for b in beats if isinstance(b.body, ClusterReport)}
-    services = [beat.body for beat in beats if isinstance(beat.body, Heartbeat)]
-    planners = {cluster: beat.identity for beat in services for cluster in beat.clusters}
+    services = [(beat.key, beat.body) for beat in beats if isinstance(beat.body, Heartbeat)]
+    planners = {cluster: beat.identity for _, beat in services for cluster in beat.clusters}
+    unclaimed = {key: beat.unclaimed for key, beat in services}
     rows = []
     for name in sorted({*joined, *fleet.member_names()}):
         facts = fleet.view(name).facts
@@ -65,6 +66,8 @@ def _clusters(fleet: Fleet, joined: list[str], beats: list[Beat]) -> list[Object
         report = reports.get(name) or ClusterReport(name, ClusterFacts(), problem=unreported)
         unlisted = fleet.hub and not isinstance(fleet.member(name), Member)
         note = f"it has no Cluster on {fleet.hub}, so no rule selects it" if unlisted else ""
+        if strays := unclaimed.get(heartbeat_key("applier", name)):
+            note = f"nothing claims {strays} of its copies: see `kubecast prune`"
         rows.append(
             {
                 "name": name,
