@@ -12,7 +12,8 @@ from tests.simulation import reference
 from tests.simulation.api_server import DATA_KINDS, RULE, Place
 from tests.simulation.reference import Inputs
 
-# Rules that vanish with their CRD, and come back with it, count as never having gone.
+# Rules that vanish with their CRD, and come back with it, count as never having gone,
+# unless an operator approves their loss meanwhile.
 WITH_DEFINITION = "crd-controller"
 
 
@@ -36,6 +37,7 @@ class Belief(NamedTuple):
 class History:
     def __init__(self):
         self.tick = 0
+        self._lost = {}
         self.settled_tick = 0
         self.copies = {}  # by place
         self.rules = {}
@@ -49,7 +51,9 @@ class History:
         if obj is None:
             self.copies.pop(place, None)
         self.ever_present.add(place)
-        if writer == WITH_DEFINITION:
+        if writer == WITH_DEFINITION and (place.kind != RULE or self.latest(place)):
+            if place.kind == RULE:
+                self._lost[place] = obj is None
             return
         if place in self.copies:
             obj = None
@@ -58,6 +62,12 @@ class History:
             self._versions[place].append((self.tick, obj))
         if place.kind == RULE:
             self.rules[place] = obj
+
+    def give_up_lost_rules(self, cluster):
+        for place, is_lost in self._lost.items():
+            if is_lost and place.cluster == cluster:
+                self._lost[place] = False
+                self.record("operator", place, None)
 
     def mark(self, *what):
         """Note that something happened now."""

@@ -10,6 +10,8 @@ from kubecast.model.objects import Target
 from kubecast.model.records.commands import Placement
 from kubecast.model.records.control import OPERATOR, Approval, approval_key
 from kubecast.model.records.envelope import Change
+from kubecast.model.records.events import definition_hold
+from kubecast.model.rule import REPLICATION_RULE
 from kubecast.planning.cluster_plan import ClusterPlan
 from kubecast.tasks import first_of
 from kubecast_cli.holds import read_holds
@@ -26,6 +28,8 @@ async def approve_holds(world):
             world.count("approved: " + hold.what.split(" of ")[0])
             world.note("operator", "approves", hold)
             world.history.mark(APPROVED)
+            if hold.id == definition_hold(hold.cluster, REPLICATION_RULE):
+                world.history.give_up_lost_rules(hold.cluster)
             control = (await reading.read("control", [hold.cluster]))[hold.cluster]
             taking = Writer.take_over(reading.feeds, control, identity="me", scope=OPERATOR)
             async with taking as writer:

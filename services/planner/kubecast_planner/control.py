@@ -30,6 +30,8 @@ class Control:
         self._shares: dict[Origin, RuleShare] = {}
         self._homes = (plan.fleet.hub, plan.cluster)
         self._has_shares = False
+        # What `_spare` says can change while what is wanted does not.
+        self._look_again = False
         self._in_doubt: set[tuple[str, Kind]] = set()
 
     async def run(self) -> None:
@@ -37,6 +39,7 @@ class Control:
 
     def update_requests(self) -> None:
         self._requests.clear()
+        self._look_again = True
         for route in self._plan.claims.routes.values():
             for cluster, requests in route.requests.items():
                 for request_id, request in requests.items():
@@ -50,7 +53,7 @@ class Control:
             route = plan.claims.routes.get(rule)
             if route and (share := share_of(plan, route, incarnation)):
                 self._shares[rule] = share
-        self._has_shares = True
+        self._has_shares = self._look_again = True
 
     def reach(self, before: Iterable[str]) -> tuple[str, ...]:
         """The other clusters where this one has keys, or is about to."""
@@ -61,6 +64,7 @@ class Control:
         """Have the control topics follow. `reach` must be on record, for a successor to tidy."""
         clusters = dict.fromkeys((*self._homes, *reach))
         before, self._in_doubt = self._in_doubt, self._plan.sources_in_doubt()
+        look_again, self._look_again = self._look_again or before != self._in_doubt, False
         for cluster in [cluster for cluster in self._outposts if cluster not in clusters]:
             del self._outposts[cluster]
             self._crew.stop(cluster)
@@ -69,7 +73,7 @@ class Control:
                 self._outposts[cluster] = None
                 self._crew.start(cluster, self._run_outpost(cluster))
             elif outpost := self._outposts[cluster]:
-                outpost.want(self._records_for(cluster), look_again=before != self._in_doubt)
+                outpost.want(self._records_for(cluster), look_again=look_again)
 
     async def _run_outpost(self, cluster: str) -> NoReturn:
         with self._feeds.open("control", cluster) as feed:
