@@ -14,6 +14,7 @@ from kubecast.kube.api import ApiError
 from kubecast.kube.discovery import Discovery, Resource
 from kubecast.kube.http import connect
 from kubecast.kube.lease import Lease, LeaseLost
+from kubecast.kube.watching import empty_as_of
 from kubecast.model.objects import NAMESPACE, SECRET, Kind
 from tests.support.copies import a_crd, install, refused, soon
 from tests.support.fleet import ref
@@ -49,6 +50,22 @@ async def test_a_watch_carries_a_whole_large_secret_and_ends_by_itself(api):
     events = [event async for event in api.watch(SECRETS.path("default"), {}, timeout_s=3)]
 
     assert [(kind, obj["data"] == data) for kind, obj in events] == [("ADDED", True)]
+
+
+async def test_an_empty_list_gives_a_version_from_which_a_watch_brings_the_first_item(api):
+    selecting = {"labelSelector": "first=true"}
+    version = await empty_as_of(api, SECRETS, selecting)
+    body = ref("v1", "Secret", "first")
+    body["metadata"]["labels"] = {"first": "true"}
+    await api.request("POST", SECRETS.path("default"), body=body)
+
+    params = selecting | {"resourceVersion": str(version)}
+    async with aclosing(api.watch(SECRETS.path(), params, timeout_s=60)) as watch:
+        change, found = await anext(watch)
+
+    assert (change, found["metadata"]["name"]) == ("ADDED", "first")
+    assert await empty_as_of(api, SECRETS, selecting) is None
+    await api.request("DELETE", SECRETS.path("default", "first"))
 
 
 async def test_a_refused_watch_is_an_error(api):

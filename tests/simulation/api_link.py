@@ -37,7 +37,9 @@ class ApiLink:
         for wake in self._wakers:
             wake()
 
-    async def request(self, method, path, *, params=None, body=None, content_type=JSON):
+    async def request(
+        self, method, path, *, params=None, body=None, content_type=JSON, accept=JSON
+    ):
         world = self._world
         if world.ended:
             raise ApiError(0, "connection refused")

@@ -128,7 +128,9 @@ class LoneApplier:
         self._start()
         await asyncio.sleep(1)
 
-    async def request(self, method, path, *, params=None, body=None, content_type=JSON):
+    async def request(
+        self, method, path, *, params=None, body=None, content_type=JSON, accept=JSON
+    ):
         await asyncio.sleep(0.001)
         request = Request(method, path, params or {}, body and clone(body), content_type)
         if "/secrets" in path:

@@ -18,8 +18,8 @@ def after(width, answers, took_s, queued, wrote=True):
     ("most", "took_s", "queued", "reached"),
     [
         (128, QUICK, 10_000, 128),
-        (128, QUICK, 600, 60),
-        (128, QUICK, 300, USUAL),
+        (128, QUICK, 1800, 60),
+        (128, QUICK, 900, USUAL),
         (128, SLOW, 10_000, USUAL),
         (USUAL, QUICK, 10_000, USUAL),
     ],

@@ -1,5 +1,6 @@
 """Keeps copies in a Kubernetes cluster, with a watch for each kind that has any."""
 
+import asyncio
 from collections.abc import Callable
 
 from kubecast.kube.api import Api, ApiError
@@ -29,6 +30,7 @@ class ClusterStore:
         self._work = work
         self._intent = work.intent
         self._cluster_id: str | None = None
+        self._identifying = asyncio.Lock()
         self._api = api
         self._discovery = Discovery(api)
         self._converger = Converger(api, self._discovery, before_write)
@@ -41,16 +43,18 @@ class ClusterStore:
 
     async def obstacle(self, assignment: Assignment) -> Result | None:
         if self._cluster_id is None:
-            await self._identify()
+            async with self._identifying:  # or each worker would ask, on a connection of its own
+                if self._cluster_id is None:
+                    await self._identify()
         if self._intent.destination in ("", self._cluster_id):
             return None
-        self._copies_of(_kind_of(assignment))  # its next list tells if the right cluster is back
+        self._copies_of(assignment.type)  # its next list tells if the right cluster is back
         return _ANOTHER_CLUSTER
 
     async def place(
         self, placement: Placement, content: Content | None, policy: Policy, *, carried_out: bool
     ) -> Result | None:
-        copies = self._copies_of(_kind_of(placement))
+        copies = self._copies_of(placement.type)
         if content is None or copies.resource is None:
             return Result(*copies.problem) if copies.problem else None
         memory = self._memory(placement.target)
@@ -58,13 +62,13 @@ class ClusterStore:
         return await self._converger.place(job)
 
     async def withdraw(self, withdrawal: Withdrawal, policy: Policy) -> Result:
-        copies, memory = self._copies.get(_kind_of(withdrawal)), self._memory(withdrawal.target)
+        copies, memory = self._copies.get(withdrawal.type), self._memory(withdrawal.target)
         return await self._converger.withdraw(withdrawal, policy, copies, memory)
 
     def recover(
         self, assignment: Assignment, error: ApiError, *, may_race: bool, sensitive: bool
     ) -> Refusal | None:
-        target, kind = assignment.target, _kind_of(assignment)
+        target, kind = assignment.target, assignment.type
         if (copies := self._copies.get(kind)) and error.status in (0, 404, 409):
             # What was seen of it may be out of date, so it is read afresh.
             copies.seen.pop(target, None)
@@ -75,7 +79,7 @@ class ClusterStore:
         return refusal(error, resource or guess, sensitive=sensitive)
 
     def stored(self, assignment: Assignment) -> Object | None:
-        copies = self._copies.get(_kind_of(assignment))
+        copies = self._copies.get(assignment.type)
         seen = copies.seen.get(assignment.target) if copies else None
         return seen.obj if seen else None
 
@@ -85,7 +89,7 @@ class ClusterStore:
             copies.release(target)
 
     def tidy(self) -> None:
-        for kind in self._copies.keys() - set(map(_kind_of, self._intent.assignments.values())):
+        for kind in self._copies.keys() - {each.type for each in self._intent.assignments.values()}:
             del self._copies[kind]
             self._watches.stop(kind)
 
@@ -132,7 +136,3 @@ class ClusterStore:
     def _check_all(self, kind: Kind) -> None:
         targets = self._intent.assignments
         self._work.recheck(t for t in targets if (t.group, t.kind) == (kind.group, kind.kind))
-
-
-def _kind_of(assignment: Assignment) -> Kind:
-    return Kind(assignment.api_version, assignment.target.kind)

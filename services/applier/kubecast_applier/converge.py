@@ -9,7 +9,6 @@ from kubecast.kube.watching import get, served
 from kubecast.model.errors import Reason
 from kubecast.model.objects import (
     NAMESPACE,
-    Kind,
     Object,
     is_terminating,
     version_of,
@@ -125,7 +124,7 @@ class Converger:
 
     async def _find(self, withdrawal: Withdrawal) -> tuple[Resource | None, Object | None]:
         target = withdrawal.target
-        kind = Kind(withdrawal.api_version, target.kind)
+        kind = withdrawal.type
         for afresh in (False, True):
             if afresh:
                 # A path that is no longer served answers 404 too, with the object still there.

@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 
 from kubecast.kube.api import Api, ApiError
 from kubecast.kube.discovery import Discovery, Resource
-from kubecast.kube.watching import Obstacles, follow, get, pages, served
+from kubecast.kube.watching import Obstacles, empty_as_of, follow, get, pages, served
 from kubecast.model.errors import Reason
 from kubecast.model.marks import COPY_LABEL
 from kubecast.model.objects import Kind, Object, Target, labels_of, place_of, version_of
@@ -49,6 +49,7 @@ class Copies:
         self._on_change = on_change
         self._on_state = on_state
         self._identify = identify
+        self._has_listed = False
 
     async def run(self) -> NoReturn:
         backoff, obstacles = Backoff(most_s=2.0), Obstacles(self._kind)
@@ -99,6 +100,11 @@ class Copies:
     async def _list(self, resource: Resource) -> int:
         seen, version = {}, 0
         params = _ONLY_COPIES if self._count_hosts() <= _MOST_HOSTS_READ_SINGLY else {}
+        # A kind's first copy need not wait while all its objects are searched for others. The watch
+        # brings what the answer is too old to have, and no write replaces what was not seen.
+        is_first, self._has_listed = not self._has_listed, True
+        if is_first and params and (since := await empty_as_of(self._api, resource, params)):
+            return since
         async for page in pages(self._api, resource, params=params):
             for obj in page.items:
                 if (target := place_of(obj)) in self._assigned or COPY_LABEL in labels_of(obj):

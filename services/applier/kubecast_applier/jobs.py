@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from kubecast.kube.discovery import Resource
 from kubecast.model.errors import Reason
 from kubecast.model.objects import Object, version_of
@@ -54,7 +56,7 @@ class Memory:
     fight: Fight | None = None
 
 
-class Job(NamedTuple):
+class Job(Struct, frozen=True):
     placement: Placement
     content: Content
     policy: Policy

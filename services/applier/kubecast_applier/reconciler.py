@@ -13,7 +13,7 @@ from kubecast.kube.api import ApiError
 from kubecast.model.errors import Reason
 from kubecast.model.limits import NO_LIMIT, Limit
 from kubecast.model.marks import rule_name
-from kubecast.model.objects import Kind, Origin, Target
+from kubecast.model.objects import Origin, Target
 from kubecast.model.records.commands import Assignment, Content, Placement, Policy, Withdrawal
 from kubecast.model.records.envelope import Stored
 from kubecast.model.rule import Mode
@@ -179,8 +179,7 @@ class Reconciler:
     ) -> Result | None:
         """None: it cannot be told yet, and whatever changes that will queue the target again."""
         target = assignment.target
-        kind = Kind(assignment.api_version, target.kind)
-        if excess := self._limit.excess(kind, target.namespace, target.name):
+        if excess := self._limit.excess(assignment.type, target.namespace, target.name):
             if isinstance(assignment, Withdrawal):
                 # Whatever is there stays, and is for `kubecast prune` to find.
                 return None if assignment.held else DONE

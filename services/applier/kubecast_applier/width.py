@@ -9,8 +9,8 @@ USUAL = 32
 QUICK_S = 0.15
 # For each quick write, and each slow target. With a loss of one, nothing could start meanwhile.
 _GAIN, _LOSS = 0.25, 0.5
-# Opening a connection costs as much as a few writes, so it needs more than that to do.
-_QUEUED_FOR_EACH = 10
+# Opening a connection costs as much as a few writes, and saves a little on each that it carries.
+_QUEUED_FOR_EACH = 30
 
 
 class Width:

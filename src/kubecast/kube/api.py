@@ -10,6 +10,8 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
+# A list of its objects' metadata alone, from a server that can give one.
+METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
 
 class ApiError(KubecastError):
@@ -39,6 +41,7 @@ class Api(Protocol):
         params: Mapping[str, str] | None = None,
         body: Json = None,
         content_type: str = JSON,
+        accept: str = JSON,
     ) -> Object:
         """`path` is already percent-encoded."""
 

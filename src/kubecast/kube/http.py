@@ -1,13 +1,18 @@
-"""`Api` over HTTP, with aiohttp. No exception of aiohttp's leaves, not even as a context."""
+"""`Api` over HTTP. No exception of the network's leaves, not even as a context.
+
+Reads, watches and all that goes through a proxy use aiohttp. Other writes use the `Sender`.
+"""
 
 import asyncio
 import math
 import os
 import socket
+import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
-from functools import lru_cache
+from contextlib import asynccontextmanager, closing
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
@@ -18,10 +23,12 @@ from kubecast import __version__
 from kubecast.kube import wire
 from kubecast.kube.api import JSON, ApiError
 from kubecast.kube.credentials import Credentials, load_credentials
+from kubecast.kube.sending import CONNECT_TIMEOUT_S, Answer, CutError, Sender, keep_alive
 from kubecast.model.errors import KubecastError
 from kubecast.model.objects import Json, Object
 
-CONNECT_TIMEOUT_S = 10
+T = TypeVar("T")
+
 # For a whole request, with its retries.
 REQUEST_TIMEOUT_S = 30
 # How long after the end that the server was asked for a watch counts as dead.
@@ -31,10 +38,11 @@ MAX_RETRY_AFTER_S = 5
 # Credentials that are refused for good must not start an exec plugin for every request.
 MIN_RELOAD_INTERVAL_S = 5
 
-_KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 # Waking for an event costs more than reading it, so those of a burst are left to gather.
 _BURST_GAP_S, _GATHER_S, _GATHER_UP_TO_BYTES = 0.002, 0.02, 256 * 1024
+
+_urlencoded = lru_cache(maxsize=64)(urlencode)
 
 logger = structlog.get_logger()
 
@@ -51,10 +59,10 @@ async def connect(kubeconfig: Path | None, context: str | None) -> AsyncIterator
         cookie_jar=aiohttp.DummyCookieJar(),
         read_bufsize=2**18,
     ) as session:
-        # By the context's name, so that a later `kubectl config use-context` changes nothing.
-        yield HttpApi(
-            session, credentials, lambda: load_credentials(kubeconfig, credentials.context)
-        )
+        with closing(Sender(credentials.server)) as sender:
+            # By the context's name, so that a later `kubectl config use-context` changes nothing.
+            reload = partial(load_credentials, kubeconfig, credentials.context)
+            yield HttpApi(session, sender, credentials, reload)
 
 
 class HttpApi:
@@ -63,11 +71,13 @@ class HttpApi:
     def __init__(
         self,
         session: aiohttp.ClientSession,
+        sender: Sender,
         credentials: Credentials,
         reload: Callable[[], Awaitable[Credentials]],
     ) -> None:
         self.server = credentials.server
         self._session = session
+        self._sender = sender
         self._loop = asyncio.get_running_loop()
         self._credentials = credentials
         self._reload = reload
@@ -83,29 +93,43 @@ class HttpApi:
         params: Mapping[str, str] | None = None,
         body: Json = None,
         content_type: str = JSON,
+        accept: str = JSON,
     ) -> Object:
         data = None if body is None else wire.encode(body, content_type)
+        target = path + _query(params)
+
+        def send(used: Credentials) -> Awaitable[Answer]:
+            headers = _headers(used.authorization, content_type, accept)
+            if data is None or used.proxy:
+                return self._fetch(used, method, target, headers, data)
+            return self._sender.send(used, method, target, headers, data)
+
         try:
             async with asyncio.timeout(REQUEST_TIMEOUT_S):
-                response = await self._open(method, self._url(path, params), data, content_type)
-                answer = await response.read()
+                answer = await self._insist(send)
         except NETWORK_ERRORS as error:
             cause = describe(error)
         else:
-            return wire.decode_answer(response.status, answer)
+            return wire.decode_answer(answer.status, answer.body)
         raise ApiError(0, cause)
 
     async def watch(
         self, path: str, params: Mapping[str, str], *, timeout_s: int
     ) -> AsyncGenerator[tuple[str, Object], None]:
-        url = self._url(path, {"watch": "true", "timeoutSeconds": str(timeout_s), **params})
+        target = path + _query({"watch": "true", "timeoutSeconds": str(timeout_s), **params})
         deadline = self._loop.time() + timeout_s + WATCH_GRACE_S
         lines = wire.Lines()
+
+        async def send(used: Credentials) -> aiohttp.ClientResponse | Answer:
+            response = await self._open(used, "GET", target, _headers(used.authorization))
+            return response if response.status == 200 else await _whole(response)
+
         try:
             async with asyncio.timeout_at(min(deadline, self._loop.time() + REQUEST_TIMEOUT_S)):
-                response = await self._open("GET", url, None, JSON)
-                if response.status != 200:
-                    wire.decode_answer(response.status, await response.read())
+                response = await self._insist(send)
+            if isinstance(response, Answer):
+                wire.decode_answer(response.status, response.body)
+                return
             async with response:
                 rested_s = -math.inf
                 while chunk := await _next_chunk(response, deadline):
@@ -123,40 +147,52 @@ class HttpApi:
             return
         raise ApiError(0, cause)
 
-    def _url(self, path: str, params: Mapping[str, str] | None) -> URL:
-        query = _query(tuple(params.items())) if params else ""
-        return URL(self.server + path + query, encoded=True)
-
-    async def _open(
-        self, method: str, url: URL, data: bytes | None, content_type: str
-    ) -> aiohttp.ClientResponse:
+    async def _insist(self, send: Callable[[Credentials], Awaitable[T]]) -> T:
         """Sends a request, and again only where the server says that it did not act on it."""
         if self._loop.time() >= self._reload_at:
             await self._replace(self._credentials)
         may_log_in, retries = True, THROTTLED_RETRIES
         while True:
             used = self._credentials
-            response = await self._session.request(
-                method,
-                url,
-                data=data,
-                headers=_headers(used.authorization, content_type),
-                ssl=used.tls,
-                server_hostname=used.tls_server_name,
-                proxy=used.proxy,
-                allow_redirects=False,
-            )
-            if response.status == 401 and may_log_in:
-                await response.read()
+            answer = await send(used)
+            if not isinstance(answer, Answer):
+                return answer
+            if answer.status == 401 and may_log_in and await self._replace(used):
                 may_log_in = False
-                if not await self._replace(used):
-                    return response
-            elif response.status == 429 and retries:
-                await response.read()
+            elif answer.status == 429 and retries:
                 retries -= 1
-                await asyncio.sleep(_retry_after_s(response))
+                await asyncio.sleep(_wait_s(answer.retry_after))
             else:
-                return response
+                return answer
+
+    async def _fetch(
+        self,
+        used: Credentials,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        data: bytes | None,
+    ) -> Answer:
+        return await _whole(await self._open(used, method, target, headers, data))
+
+    async def _open(
+        self,
+        used: Credentials,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        data: bytes | None = None,
+    ) -> aiohttp.ClientResponse:
+        return await self._session.request(
+            method,
+            URL(self.server + target, encoded=True),
+            data=data,
+            headers=headers,
+            ssl=used.tls,
+            server_hostname=used.tls_server_name,
+            proxy=used.proxy,
+            allow_redirects=False,
+        )
 
     async def _replace(self, stale: Credentials) -> bool:
         """Loads the credentials anew, once for all who wait. False if there are no newer ones."""
@@ -181,14 +217,19 @@ async def _next_chunk(response: aiohttp.ClientResponse, deadline: float) -> byte
         return await response.content.readany()
 
 
-@lru_cache(maxsize=64)
-def _query(params: tuple[tuple[str, str], ...]) -> str:
-    return "?" + urlencode(params)
+async def _whole(response: aiohttp.ClientResponse) -> Answer:
+    return Answer(response.status, response.headers.get("Retry-After", ""), await response.read())
 
 
-def _headers(authorization: str | None, content_type: str) -> dict[str, str]:
+def _query(params: Mapping[str, str] | None) -> str:
+    return "?" + _urlencoded(tuple(params.items())) if params else ""
+
+
+def _headers(
+    authorization: str | None, content_type: str = JSON, accept: str = JSON
+) -> dict[str, str]:
     headers = {
-        "Accept": JSON,
+        "Accept": accept,
         "Content-Type": content_type,
         # The default field manager is named after this, and must not be the one of copies.
         "User-Agent": f"kubecast-client/{__version__}",
@@ -198,18 +239,13 @@ def _headers(authorization: str | None, content_type: str) -> dict[str, str]:
     return headers
 
 
-def _retry_after_s(response: aiohttp.ClientResponse) -> float:
-    value = response.headers.get("Retry-After", "")
-    return min(float(value), MAX_RETRY_AFTER_S) if value.isdecimal() else 1
+def _wait_s(retry_after: str) -> float:
+    return min(float(retry_after), MAX_RETRY_AFTER_S) if retry_after.isdecimal() else 1
 
 
 def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """A socket that notices within half a minute that its peer has gone without a word."""
     sock = socket.socket(*address[:3])
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name, value in _KEEPALIVE.items():
-        if hasattr(socket, name):
-            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    keep_alive(sock)
     return sock
 
 
@@ -219,15 +255,17 @@ def describe(error: Exception) -> str:
         case TimeoutError():
             return "no answer in time"
         case aiohttp.ClientConnectorCertificateError():
-            why = getattr(error.certificate_error, "verify_message", "invalid")
+            return describe(error.certificate_error)
+        case ssl.SSLCertVerificationError():
+            why = getattr(error, "verify_message", "invalid")
             return f"its certificate is not trusted ({why})"
-        case aiohttp.ClientSSLError():
+        case aiohttp.ClientSSLError() | ssl.SSLError():
             return "the TLS handshake failed"
-        case aiohttp.ClientConnectorDNSError():
+        case aiohttp.ClientConnectorDNSError() | socket.gaierror():
             return "its name does not resolve"
         case aiohttp.ClientHttpProxyError():
             return f"the proxy answered {error.status}"
-        case aiohttp.ServerDisconnectedError() | aiohttp.ClientPayloadError():
+        case aiohttp.ServerDisconnectedError() | aiohttp.ClientPayloadError() | CutError():
             return "the connection was cut"
         case OSError(errno=int(number)):
             return os.strerror(number).lower()

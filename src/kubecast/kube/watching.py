@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from typing import NamedTuple, NoReturn
 
-from kubecast.kube.api import Api, ApiError
+from kubecast.kube.api import METADATA_LIST, Api, ApiError
 from kubecast.kube.discovery import Discovery, Resource
 from kubecast.model.errors import Reason
 from kubecast.model.objects import NAMESPACE, Kind, Object, name_of, namespace_of, version_of
@@ -66,6 +66,20 @@ async def pages(
         if not metadata.get("continue"):
             return
         query["continue"] = metadata["continue"]
+
+
+async def empty_as_of(api: Api, resource: Resource, params: Mapping[str, str]) -> int | None:
+    """A version, perhaps not the newest, at which this list was empty. None if it has any item.
+
+    The server's cache answers, where a consistent list can have it read the whole kind from etcd.
+    The cache knows no limit, so only metadata is asked for.
+    """
+    query = {**params, "limit": "1", "resourceVersion": "0"}
+    answer = await api.request("GET", resource.path(), params=query, accept=METADATA_LIST)
+    metadata = answer.get("metadata") or {}
+    version = str(metadata.get("resourceVersion"))
+    is_empty = not (answer.get("items") or metadata.get("continue"))
+    return int(version) if is_empty and version.isdigit() else None
 
 
 async def follow(

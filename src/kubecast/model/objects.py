@@ -29,7 +29,7 @@ class Kind(NamedTuple):
 
 
 # The same few are asked for all the time, and finding one is quicker than making it.
-_kind = lru_cache(maxsize=1024)(Kind)
+kind_named = lru_cache(maxsize=1024)(Kind)
 
 NAMESPACE = Kind("v1", "Namespace")
 SECRET = Kind("v1", "Secret")
@@ -64,7 +64,7 @@ class Origin(Model, frozen=True, order=True, cache_hash=True):
 
     @property
     def type(self) -> Kind:
-        return _kind(self.api_version, self.kind)
+        return kind_named(self.api_version, self.kind)
 
     @property
     def whole(self) -> "Origin":
@@ -112,7 +112,7 @@ def group_of(api_version: str) -> str:
 
 
 def kind_of(obj: Object) -> Kind:
-    return Kind(obj["apiVersion"], obj["kind"])
+    return kind_named(obj["apiVersion"], obj["kind"])
 
 
 def name_of(obj: Object) -> str:

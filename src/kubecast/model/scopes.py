@@ -3,6 +3,8 @@
 The table is that of Kubernetes 1.34, with its alpha and beta kinds, and kubecast's own.
 """
 
+from functools import lru_cache
+
 from kubecast.model.objects import Kind
 
 _NAMESPACED = {
@@ -51,6 +53,7 @@ _SCOPES = {
 }
 
 
+@lru_cache(maxsize=1024)
 def built_in_scope(kind: Kind) -> bool | None:
     """True for a namespaced kind, False for a cluster-scoped one, None if it is not built in."""
     return _SCOPES.get((kind.group, kind.kind))

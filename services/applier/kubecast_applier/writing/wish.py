@@ -1,17 +1,16 @@
 """What one copy should be."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from kubecast.kube.discovery import Resource
 from kubecast.model.objects import CONFIG_MAP, SECRET, Object, name_of, namespace_of
 
 
-@dataclass(frozen=True, slots=True)
-class Wish:
+class Wish(Struct, frozen=True):
     """`body` is the whole object, with name, namespace and marks. Nothing here changes it."""
 
     resource: Resource
-    body: Object = field(repr=False)
+    body: Object
     ignore_paths: tuple[str, ...] = ()
     copy_status: bool = False
     # What the live object must lose, whoever wrote it.
@@ -30,3 +29,6 @@ class Wish:
 
     def path(self, subresource: str = "") -> str:
         return self.resource.path(namespace_of(self.body), name_of(self.body), subresource)
+
+    def __repr__(self) -> str:
+        return f"Wish({self.resource.kind})"

@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 from kubecast.model.marks import PAUSED
-from kubecast.model.objects import Model, Object, Origin, Target, annotations_of, labels_of
+from kubecast.model.objects import (
+    Kind,
+    Model,
+    Object,
+    Origin,
+    Target,
+    annotations_of,
+    kind_named,
+    labels_of,
+)
 from kubecast.model.requests import WatchRequest
 from kubecast.model.rule import Mode
 from kubecast.model.selection import LabelSelector
@@ -176,6 +185,10 @@ class Assignment(Model, frozen=True):
     rule: Origin
     source: Origin
     content: str
+
+    @property
+    def type(self) -> Kind:
+        return kind_named(self.api_version, self.target.kind)
 
 
 class Placement(Assignment, frozen=True):

@@ -162,7 +162,7 @@ def _key(head: str, kind: Kind, namespace: str, name: str) -> str:
 
 
 def _origin(head: str, cluster: str, key: str, part: str) -> Origin | None:
-    match key.split("/", 5):
+    match key.split("/", 5) if key.startswith(head) else None:
         case [found, group, version, kind, namespace, name] if found == head:
             api_version = version if group == "core" else f"{group}/{version}"
             return Origin(cluster, api_version, kind, namespace, name, part)

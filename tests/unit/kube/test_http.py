@@ -6,11 +6,10 @@ import ssl
 import subprocess
 import sys
 from base64 import b64encode
-from contextlib import AsyncExitStack, aclosing
+from contextlib import aclosing
 
 import psutil
 import pytest
-import yaml
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from hypothesis import given, settings
@@ -18,38 +17,22 @@ from hypothesis import strategies as st
 from kubernetes_asyncio.config import incluster_config
 
 from kubecast.kube import credentials, http
-from kubecast.kube.api import ApiError
 from kubecast.kube.http import connect
 from kubecast.kube.wire import Lines
 from kubecast.model.errors import KubecastError
 from kubecast_cli.sandbox.credentials import new_serving_certificate
 from tests.support.certificates import write_client_certificate
+from tests.support.kube_clients import a_kubeconfig, failure
 from tests.support.logs import until
+from tests.support.ports import spare_port
 
 EVENT = b'{"type": "ADDED", "object": {}}\n'
-
-
-def a_kubeconfig(server="http://127.0.0.1:1", user=None, **cluster):
-    return yaml.safe_dump(
-        {
-            "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
-            "clusters": [{"name": "c", "cluster": {"server": server, **cluster}}],
-            "users": [{"name": "c", "user": user or {"token": "hunter2"}}],
-        }
-    )
 
 
 def a_plugin_running(command, *args, **more):
     return a_kubeconfig(
         user={"exec": {"apiVersion": "v", "command": command, "args": args, **more}}
     )
-
-
-@pytest.fixture
-async def stack():
-    async with AsyncExitStack() as stack:
-        yield stack
 
 
 @pytest.fixture
@@ -64,15 +47,6 @@ def serve(stack):
 
 
 @pytest.fixture
-def client(stack, tmp_path):
-    async def start(*arguments, **cluster):
-        (tmp_path / "config").write_text(a_kubeconfig(*arguments, **cluster))
-        return await stack.enter_async_context(connect(tmp_path / "config", None))
-
-    return start
-
-
-@pytest.fixture
 def tls(tmp_path):
     serving = new_serving_certificate()
     (tmp_path / "tls.pem").write_bytes(serving.certificate + serving.key)
@@ -80,6 +54,13 @@ def tls(tmp_path):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "tls.pem")
     return context
+
+
+@pytest.fixture(params=["read", "write"])
+def ask(request):
+    """The two take different ways to the server."""
+    method, body = ("GET", None) if request.param == "read" else ("POST", {})
+    return lambda api, path="/", **options: api.request(method, path, body=body, **options)
 
 
 async def echo(request):
@@ -93,14 +74,6 @@ def answering(**response):
 
     handler.calls = 0
     return handler
-
-
-async def failure(request):
-    with pytest.raises(ApiError) as caught:
-        await request
-    assert "hunter2" not in repr(caught.value)
-    assert caught.value.__context__ is None
-    return caught.value
 
 
 @pytest.mark.parametrize(
@@ -145,7 +118,7 @@ async def test_a_bad_kubeconfig_is_one_line_without_its_secrets(tmp_path, text, 
 
 
 async def test_an_exec_plugin_runs_again_once_for_many_refused_requests(
-    serve, client, tmp_path, monkeypatch
+    serve, ask, client, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(http, "MIN_RELOAD_INTERVAL_S", 3600)
     plugin = (
@@ -160,12 +133,12 @@ async def test_an_exec_plugin_runs_again_once_for_many_refused_requests(
 
     api = await client(await serve(handler), {"exec": run})
 
-    assert await asyncio.gather(*(api.request("GET", "/") for _ in range(8))) == [{}] * 8
-    assert (await failure(api.request("GET", "/never"))).status == 401
+    assert await asyncio.gather(*(ask(api) for _ in range(8))) == [{}] * 8
+    assert (await failure(ask(api, "/never"))).status == 401
     assert (tmp_path / "runs").read_text() == "xx"
 
 
-async def test_a_pod_follows_its_rotating_token(serve, tls, tmp_path, monkeypatch):
+async def test_a_pod_follows_its_rotating_token(serve, ask, tls, tmp_path, monkeypatch):
     port = (await serve(echo, tls)).rpartition(":")[2]
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
@@ -177,18 +150,18 @@ async def test_a_pod_follows_its_rotating_token(serve, tls, tmp_path, monkeypatc
 
     async with connect(None, None) as api:
         (tmp_path / "token").write_text("new\n")
-        assert (await api.request("GET", "/"))["as"] == "Bearer new"
+        assert (await ask(api))["as"] == "Bearer new"
 
 
-async def test_the_server_is_verified_under_its_tls_server_name(serve, client, tls):
+async def test_the_server_is_verified_under_its_tls_server_name(serve, ask, client, tls):
     server, trust = await serve(echo, tls), {"certificate-authority": "ca.pem"}
 
     named = await client(server, **trust, **{"tls-server-name": "localhost"})
     misnamed = await client(server, **trust, **{"tls-server-name": "other.example.com"})
 
-    assert (await named.request("GET", "/"))["as"] == "Bearer hunter2"
+    assert (await ask(named))["as"] == "Bearer hunter2"
     for api in (misnamed, await client(server)):
-        assert "not trusted" in str(await failure(api.request("GET", "/")))
+        assert "not trusted" in str(await failure(ask(api)))
 
 
 async def test_a_plugin_beside_the_kubeconfig_learns_of_its_cluster_and_runs_again_at_expiry(
@@ -236,7 +209,7 @@ async def test_a_kubeconfigs_token_file_is_followed(serve, client, tmp_path, mon
 
 
 @pytest.mark.parametrize("given", ["inline", "in files", "by a plugin"])
-async def test_a_client_certificate_is_presented(serve, client, tls, tmp_path, given):
+async def test_a_client_certificate_is_presented(serve, ask, client, tls, tmp_path, given):
     files = write_client_certificate(tmp_path, "me")
     certificate, key = (file.read_bytes() for file in files)
     status = {"clientCertificateData": certificate.decode(), "clientKeyData": key.decode()}
@@ -255,24 +228,24 @@ async def test_a_client_certificate_is_presented(serve, client, tls, tmp_path, g
 
     known, stranger = await client(server, user, **trust), await client(server, **trust)
 
-    assert (await known.request("GET", "/"))["as"] is None
-    assert (await failure(stranger.request("GET", "/"))).status == 0
+    assert (await ask(known))["as"] is None
+    assert (await failure(ask(stranger))).status == 0
 
 
-async def test_requests_go_through_the_proxy_url(serve, client):
+async def test_requests_go_through_the_proxy_url(serve, ask, client):
     server = await serve(answering(status=500))
     api = await client(server, **{"proxy-url": await serve(echo)})
 
-    answer = await api.request("GET", "/a", params={"b": "c&d"})
+    answer = await ask(api, "/a", params={"b": "c&d"})
 
     assert answer["url"] == f"{server}/a?b=c%26d"
 
 
-async def test_throttling_is_retried_a_bounded_number_of_times(serve, client):
+async def test_throttling_is_retried_a_bounded_number_of_times(serve, ask, client):
     handler = answering(status=429, headers={"Retry-After": "0"}, text="slow down")
     api = await client(await serve(handler))
 
-    assert (await failure(api.request("POST", "/", body={}))).status == 429
+    assert (await failure(ask(api))).status == 429
     assert handler.calls == 1 + http.THROTTLED_RETRIES
 
 
@@ -285,11 +258,11 @@ async def test_throttling_is_retried_a_bounded_number_of_times(serve, client):
         ({"status": 307, "headers": {"Location": "/elsewhere"}}, 307),
     ],
 )
-async def test_an_odd_answer_is_an_error_that_quotes_nothing(serve, client, response, status):
+async def test_an_odd_answer_is_an_error_that_quotes_nothing(serve, ask, client, response, status):
     handler = answering(**response)
     api = await client(await serve(handler))
 
-    assert (await failure(api.request("GET", "/"))).status == status
+    assert (await failure(ask(api))).status == status
     assert handler.calls == 1
 
 
@@ -313,6 +286,13 @@ async def test_a_silent_server_runs_into_the_deadlines(serve, client, monkeypatc
         assert "no answer in time" in str(await failure(anext(watch)))
     monkeypatch.setattr(http, "REQUEST_TIMEOUT_S", 0.05)
     assert "no answer in time" in str(await failure(api.request("GET", "/")))
+    assert "no answer in time" in str(await failure(api.request("POST", "/", body={})))
+
+
+async def test_a_server_that_is_not_there_is_named_so(client, ask):
+    api = await client(f"http://127.0.0.1:{spare_port()}")
+
+    assert "connection refused" in str(await failure(ask(api)))
 
 
 @pytest.mark.parametrize(
