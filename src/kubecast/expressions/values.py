@@ -59,9 +59,12 @@ def check_json(value: Any, depth: int = 0, *, long_integers: bool = False) -> No
             for key in value:
                 if type(key) is not str:
                     raise wrong_type("NotJson", "text as a map's key", key)
-                _check_text(key)
+            _check_text("".join(value))
         for member in value.values() if kind is dict else value:
-            check_json(member, depth + 1, long_integers=long_integers)
+            if type(member) is str:
+                _check_text(member)
+            else:
+                check_json(member, depth + 1, long_integers=long_integers)
     elif kind is int or kind is float:
         check_number(float(value) if long_integers else value)
     elif kind is not bool and value is not None:

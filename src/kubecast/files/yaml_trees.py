@@ -97,7 +97,7 @@ class YamlReader:
         written: dict[str, int] = {}
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             key = event.value if _is_plain_text(event) else self._key(event)
-            line = event.start_mark.line + 1
+            line = _line(event)
             if key is None:
                 # For kubectl the later wins, so a merge also replaces the keys above it.
                 for merged, merged_lines in self._merges(line):

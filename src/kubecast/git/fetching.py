@@ -158,7 +158,7 @@ class CommitTree(Tree):
             facts, _, raw = line.partition(b"\t")
             mode, _, blob, size = facts.split()
             path = os.fsdecode(raw)
-            folder, name = posixpath.split(path)
+            folder, _, name = path.rpartition("/")
             length = int(size) if size.isdigit() else 0
             node = Node(path, _TYPES.get(mode, "file"), blob.decode(), length)
             self._folders.setdefault(folder, {})[name] = node
@@ -166,9 +166,9 @@ class CommitTree(Tree):
     def children(self, folder: str) -> dict[str, Node]:
         return self._folders.get(folder, {})
 
-    def _contents(self, nodes: Sequence[Node]) -> list[bytes]:
-        if len(nodes) > 1:
-            return self._blobs(nodes)
+    def contents(self, nodes: Sequence[Node]) -> list[bytes]:
+        if len(nodes) != 1:
+            return self._blobs(nodes) if nodes else []
         (node,) = nodes
         if node.id not in self._at_hand:
             # Links and Kustomize's files are asked for one by one, and each git takes its time.

@@ -11,16 +11,23 @@ import orjson
 from kubecast.dialects.git.entries import BlockedError, block_on
 from kubecast.dialects.git.hierarchy import FOLDERS
 from kubecast.dialects.git.objects import declared, file_fault, is_local
-from kubecast.files import Document, FileError, decode_text, parse_objects
+from kubecast.files import Document, FileError
 from kubecast.git.kustomize import Kustomize
-from kubecast.git.staging import NAMES, kustomization_in
+from kubecast.git.parsing import (
+    MAX_OBJECT_BYTES,
+    MAX_OBJECTS,
+    Objects,
+    documents_in,
+    helpers_share,
+    parsing_ahead,
+)
+from kubecast.git.staging import kustomization_in
 from kubecast.git.trees import Node, Tree
 from kubecast.model.objects import Object, place_of, same
 from kubecast.model.records.repositories import Declared, RepositoryFile
 from kubecast.model.status import MAX_FAILURES, Failure
 from kubecast.model.text import printable
 
-MAX_OBJECTS = 15_000
 _PART_BYTES = 256 * 1024
 
 
@@ -50,7 +57,7 @@ class Reader:
         self._commit = commit
         self._as_written = as_written
         self._problems: list[Failure] = []
-        self._count = 0
+        self._count = self._bytes = 0
         self._before: dict[str, list[RepositoryFile]] = {}
         for file in before:
             self._before.setdefault(file.path, []).append(file)
@@ -78,7 +85,8 @@ class Reader:
         for file, group in groupby(documents, lambda document: document.file):
             own = list(group)
             stamp = sha256(orjson.dumps([(each.obj, each.line) for each in own])).hexdigest()
-            files += self._parts(file, stamp, own)
+            meant = [document for document in own if not is_local(document)]
+            files += self._parts(file, stamp, self._declared(file, meant))
         return files
 
     def _plain(self, path: str, folder: Node, hierarchy: bool) -> list[RepositoryFile]:
@@ -96,46 +104,62 @@ class Reader:
             if (known := self._before.get(file)) and known[0].stamp == node.id:
                 self._tree.count([node])
                 self._admit(file, sum(len(each.objects) for each in known))
+                for each in (each for part in known for each in part.objects):
+                    self._weigh(file, each.object)
                 files += known
             else:
                 changed.append((file, node))
-        contents = self._tree.read([node for _, node in changed])
-        for (file, node), content in zip(changed, contents, strict=True):
-            if len(self._problems) < MAX_FAILURES and not self._kustomize.stop.is_set():
-                files += self._parts(file, node.id, self._parse(file, content))
-        return files
+        return [*files, *self._parsed(changed)]
+
+    def _parsed(self, files: list[tuple[str, Node]]) -> Iterator[RepositoryFile]:
+        paths, nodes = [file for file, _ in files], [node for _, node in files]
+        self._tree.count(nodes)
+        own = len(files) - helpers_share(len(files))
+        later = list(zip(paths[own:], self._tree.contents(nodes[own:]), strict=True))
+        with parsing_ahead(later, as_written=self._as_written) as ahead:
+            contents = [*self._tree.contents(nodes[:own]), *(content for _, content in later)]
+            for number, (file, node) in enumerate(files):
+                if len(self._problems) >= MAX_FAILURES or self._kustomize.stop.is_set():
+                    return
+                if 0 <= number - own < len(ahead):
+                    objects = ahead[number - own]
+                    self._admit(file, len(objects))
+                else:
+                    objects = self._declared(file, self._parse(file, contents[number]))
+                yield from self._parts(file, node.id, objects)
 
     def _parse(self, file: str, content: bytes) -> list[Document]:
         try:
-            if posixpath.basename(file) in NAMES:
-                raise FileError(file, None, "it is used only if the synced folder has one too")
-            return parse_objects(decode_text(content, file), file)
+            return documents_in(file, content)
         except FileError as error:
             self._problems.append(_fault(error))
             return []
 
-    def _parts(self, file: str, stamp: str, documents: list[Document]) -> Iterator[RepositoryFile]:
-        documents = [document for document in documents if not is_local(document)]
+    def _declared(self, file: str, documents: list[Document]) -> Objects:
         self._admit(file, len(documents))
-        earlier = [each for part in self._before.get(file, ()) for each in part.objects]
-        by_place: dict[object, list[Declared]] = {}
-        for each in earlier:
-            by_place.setdefault(place_of(each.object), []).append(each)
-        parts: list[list[Declared]] = [[]]
-        room = _PART_BYTES
+        objects = []
         for document in documents:
             try:
-                obj = declared(document, as_written=self._as_written)
+                objects.append((declared(document, as_written=self._as_written), document.line))
             except BlockedError as error:
                 self._problems += error.problems
-                continue
-            size = len(orjson.dumps(obj))
+        return objects
+
+    def _parts(self, file: str, stamp: str, objects: Objects) -> list[RepositoryFile]:
+        by_place: dict[object, list[Declared]] = {}
+        for part in self._before.get(file, ()):
+            for each in part.objects:
+                by_place.setdefault(place_of(each.object), []).append(each)
+        parts: list[list[Declared]] = [[]]
+        room = _PART_BYTES
+        for obj, line in objects:
+            size = self._weigh(file, obj)
             if size > room and parts[-1]:
                 parts, room = [*parts, []], _PART_BYTES
             room -= size
-            commit = self._first_commit(obj, by_place.get(place_of(obj), ()))
-            parts[-1].append(Declared(obj, document.line, commit))
-        return (RepositoryFile(file, stamp, tuple(p), n) for n, p in enumerate(parts) if p)
+            earlier = by_place.get(place_of(obj), ()) if by_place else ()
+            parts[-1].append(Declared(obj, line, self._first_commit(obj, earlier)))
+        return [RepositoryFile(file, stamp, tuple(p), n) for n, p in enumerate(parts) if p]
 
     def _first_commit(self, obj: Object, earlier: Sequence[Declared]) -> str:
         return next((each.commit for each in earlier if same(each.object, obj)), self._commit)
@@ -144,6 +168,13 @@ class Reader:
         self._count += objects
         if self._count > MAX_OBJECTS:
             raise FileError(file, None, f"the folder has over {MAX_OBJECTS:,} objects; split it")
+
+    def _weigh(self, file: str, obj: Object) -> int:
+        self._bytes += (size := len(orjson.dumps(obj)))
+        if self._bytes > MAX_OBJECT_BYTES:
+            cause = f"the folder's objects are over {MAX_OBJECT_BYTES >> 20} MiB as JSON; split it"
+            raise FileError(file, None, cause)
+        return size
 
 
 def _fault(error: FileError) -> Failure:

@@ -37,7 +37,8 @@ class Tree(ABC):
     def children(self, folder: str) -> dict[str, Node]: ...
 
     @abstractmethod
-    def _contents(self, nodes: Sequence[Node]) -> list[bytes]: ...
+    def contents(self, nodes: Sequence[Node]) -> list[bytes]:
+        """Of files that have been counted."""
 
     def count(self, nodes: Sequence[Node]) -> None:
         """Refuses files that are too large, alone or with those that were counted before."""
@@ -53,7 +54,7 @@ class Tree(ABC):
 
     def read(self, nodes: Sequence[Node]) -> list[bytes]:
         self.count(nodes)
-        return self._contents(nodes) if nodes else []
+        return self.contents(nodes)
 
     def find(self, path: str) -> Node | None:
         """What is at this path, after any links."""
@@ -129,7 +130,7 @@ class FolderTree(Tree):
             self._listed[folder] = {name: node for name, node in nodes.items() if node}
         return self._listed[folder]
 
-    def _contents(self, nodes: Sequence[Node]) -> list[bytes]:
+    def contents(self, nodes: Sequence[Node]) -> list[bytes]:
         return [self._content(node) for node in nodes]
 
     def _content(self, node: Node) -> bytes:

@@ -249,6 +249,7 @@ def test_a_link_cannot_leave_the_repository_or_go_round(render, tmp_path, target
     ("module", "limit", "value", "cause"),
     [
         (reading, "MAX_OBJECTS", 2, "over 2 objects"),
+        (reading, "MAX_OBJECT_BYTES", 200, "MiB as JSON"),
         (repository, "MAX_PLACES", 2, "would get over 2"),
         (trees, "MAX_ENTRIES", 2, "over 2 files"),
         (trees, "MAX_READ_BYTES", 200, "MiB in all"),
