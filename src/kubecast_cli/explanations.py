@@ -125,7 +125,7 @@ class Explainer:
                 kinds.update(rule.writes or (), (each.request.type for each in rule.originals))
         for plan in self._plans.values():
             assignments = plan.intent.assignments.values()
-            kinds.update(Kind(each.api_version, each.target.kind) for each in assignments)
+            kinds.update(each.type for each in assignments)
         return kinds
 
     def _is_namespaced(self, kind: Kind, subject: Subject) -> bool:

@@ -7,7 +7,6 @@ nobody without the key can move a record, alter it, or turn it into a removal.
 import os
 import zlib
 from binascii import b2a_base64
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -38,6 +37,7 @@ _DECODERS: dict[str, msgspec.json.Decoder[Payload[Any]]] = {
     for body, name in _TYPE_NAMES.items()
 }
 _OBSERVED = _TYPE_NAMES[Observed]
+_GONE = _TYPE_NAMES[Gone]
 _UNREADABLE: Payload[Model] = Payload(Unreadable())
 _encode = msgspec.json.Encoder().encode
 _decode_base64 = msgspec.json.Decoder(bytes).decode  # three times as fast as binascii
@@ -123,24 +123,34 @@ class Seal:
 
     def open(self, entry: Entry, *, packed: bool = False) -> Record:
         """With `packed`, an observed object is authenticated, and its body left `Packed`."""
-        head = entry.value[: max(entry.value.rfind(_DATA), 0)]
-        envelope = None
-        with suppress(ValueError, RecursionError):
-            envelope = _decode_envelope(head + b"}")
-        if envelope is None:
+        head, _, data = entry.value.partition(_DATA)
+        if (envelope := _envelope_in(head)) is None:
             raise UnreadableError("it is not a kubecast record")
         if (cipher := self._ciphers.get(envelope.keyid)) is None:
             raise UnknownKeyError(f"it is sealed with the unknown key {envelope.keyid[:16]!r}")
-        plain = None
-        with suppress(InvalidTag, ValueError):
-            sealed = _decode_base64(entry.value[len(head) + len(_DATA) - 1 : -1])
-            plain = cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], head)
-        is_gone = envelope.type == _TYPE_NAMES[Gone]
+        plain = _unsealed(cipher, head, data)
+        is_gone = envelope.type == _GONE
         if plain is None or (envelope.subject.encode(), is_gone) != (entry.key, entry.tombstone):
             raise UnreadableError("it was altered, or sealed for another place")
-        with suppress(ValueError):
-            return _read(envelope, plain, packed=packed)
-        raise UnreadableError("its epoch or sequence is not a number")
+        if (record := _read(envelope, plain, packed=packed)) is None:
+            raise UnreadableError("its epoch or sequence is not a number")
+        return record
+
+
+# These give None and do not raise, since a decoder's error would carry its input along.
+def _envelope_in(head: bytes) -> Envelope | None:
+    try:
+        return _decode_envelope(head + b"}")
+    except (ValueError, RecursionError):
+        return None
+
+
+def _unsealed(cipher: AESGCM, head: bytes, data: bytes) -> bytes | None:
+    try:
+        sealed = _decode_base64(b'"' + data[:-1])
+        return cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], head)
+    except (InvalidTag, ValueError):
+        return None
 
 
 def _decode(type_name: str, plain: bytes) -> Payload[Model]:
@@ -150,7 +160,11 @@ def _decode(type_name: str, plain: bytes) -> Payload[Model]:
         return _UNREADABLE
 
 
-def _read(envelope: Envelope, plain: bytes, *, packed: bool) -> Record:
+def _read(envelope: Envelope, plain: bytes, *, packed: bool) -> Record | None:
+    try:
+        epoch, sequence = int(envelope.epoch), int(envelope.sequence)
+    except ValueError:
+        return None
     payload = _UNREADABLE
     if envelope.formatversion <= FORMAT_VERSION and envelope.type in _DECODERS:
         is_left = packed and envelope.type == _OBSERVED
@@ -158,7 +172,6 @@ def _read(envelope: Envelope, plain: bytes, *, packed: bool) -> Record:
     elif envelope.type == _TYPE_NAMES[Takeover]:
         # Whatever else changes, a later version's takeover must still fence this one.
         payload = Payload(Takeover("a later version of kubecast"))
-    epoch, sequence = int(envelope.epoch), int(envelope.sequence)
     stamp = Stamp(
         envelope.incarnation,
         epoch,

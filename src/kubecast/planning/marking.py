@@ -1,6 +1,7 @@
 """Gives a rendered body its marks, which for a copy of a copy include the path that it came by."""
 
 from contextlib import suppress
+from functools import lru_cache
 
 import orjson
 
@@ -10,6 +11,8 @@ from kubecast.model.records.events import Observed
 from kubecast.planning.rule import Rule
 
 MAX_HOPS = 16
+
+_text_of = lru_cache(maxsize=64)(str)  # a commit's objects all have one source
 
 Hop = tuple[str, str]  # a rule, as cluster/name, and the source that it copied
 
@@ -45,7 +48,7 @@ def marked(
         **{key: v for key, v in annotations_of(body).items() if key not in marks.ANNOTATIONS},
         marks.RULE: marks.rule_name(rule.id),
         marks.RULE_CLUSTER: rule.id.cluster,
-        marks.SOURCE: str(source),
+        marks.SOURCE: _text_of(source),
     }
     if path:
         annotations[marks.PATH] = orjson.dumps(path).decode()

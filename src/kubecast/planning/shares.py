@@ -223,12 +223,21 @@ def _count_troubles(plan: ClusterPlan, route: Route, tally: _Tally) -> None:
 
 def _count_unplaced(plan: ClusterPlan, rule: Origin, tally: _Tally) -> None:
     """Claims that lost to another, or wait for their turn."""
-    disputed = {**plan.claims.contested, **plan.backlog, **plan.in_line}
+    disputed = {**plan.claims.contested, **plan.in_line}
     for targets in plan.unclaimed.values():
         disputed.update(targets)
+    # The rest of the backlog, which can be long, has one claim and no holder each.
+    by_target = plan.claims.by_target
+    waiting = sum(
+        claimant == rule
+        for target in plan.backlog.keys() - disputed.keys()
+        for claimant, _ in by_target.get(target, ())
+    )
+    tally.desired += waiting
+    tally.behind |= waiting > 0
     for target in disputed:
         holder = plan.incumbent(target) or _suspended_withdrawal(plan, target)
-        claims = plan.claims.by_target.get(target, {})
+        claims = by_target.get(target, {})
         for pair, claim in claims.items():
             if pair[0] != rule or (holder and pair == (holder.rule, holder.source)):
                 continue

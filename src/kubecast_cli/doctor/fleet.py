@@ -144,6 +144,6 @@ def _known(cluster: str, feeds: Mapping[Stream, Feed]) -> Known:
     return Known(
         cluster,
         frozenset(request.type for request in requests if not request.definition_only),
-        frozenset(Kind(each.api_version, each.target.kind) for each in commands),
+        frozenset(each.type for each in commands),
         next(feeds["events"].all(Dialects), Dialects()).enabled,
     )
