@@ -106,13 +106,13 @@ def _held(obj: Object, holding: Holding) -> Iterator[Path]:
             yield from (path for path in paths if path not in _MARKS)
 
 
-def _places(holding: Holding) -> Iterator[tuple[Path, Callable[[str], Any]]]:
+def _places(holding: Holding) -> Iterator[tuple[Path, Callable[[str], bool]]]:
     for pointer in holding.paths:
         *parent, last = _steps(pointer)
         yield tuple(parent), last.__eq__ if is_literal(last) else partial(matches_any, (last,))
     for pointer, patterns in holding.key_patterns.items():
-        for pattern in filter(None, map(_compiled, patterns)):
-            yield _steps(pointer), pattern.fullmatch
+        for pattern in patterns:
+            yield _steps(pointer), partial(fits_pattern, pattern)
 
 
 def _steps(pointer: str) -> Path:

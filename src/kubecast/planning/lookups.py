@@ -76,7 +76,7 @@ class Lookups:
 
         So when a thousand triggers clone it, an edit of it has none of them evaluated again.
         """
-        found = self.view.objects[kind].get((namespace, name))
+        found = self.view.published(Origin(self.cluster, *kind, namespace, name))
         if isinstance(found, Observed) and self.derived(
             ("exists", kind, namespace, name), lambda look: bool(look.find(kind, namespace, name))
         ):
