@@ -199,7 +199,8 @@ class Claims:
         rule, source = pair
         home = (source.cluster, home_namespace(source.type, source.namespace, source.name))
         touched.rules[rule] = None
-        reading, copying = self.readings.begin(pair), self.readings.begin(_Copying(pair))
+        reading = self.readings.begin(pair)
+        self.readings.forget(_Copying(pair))
         if before := self.units[rule].pop(source, None):
             for claims in before.claims.values():
                 self._drop(pair, claims, touched)
@@ -218,8 +219,10 @@ class Claims:
                 self._open[pair] = None
             for name in plan.named:
                 self._naming.setdefault(name, {})[pair] = None
-            for original in plan.originals:
-                copying.depends_on(original)
+            if originals := plan.originals:
+                copying = self.readings.begin(_Copying(pair))
+                for original in originals:
+                    copying.depends_on(original)
             self._decide(pair, unit, plan.namespaces(), touched)
 
     def _renew(self, pair: Pair, touched: Touched) -> None:
