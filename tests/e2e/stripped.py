@@ -20,8 +20,8 @@ from tests.support.scene import (
     a_secret,
     a_workload,
     an_object,
-    wait,
 )
+from tests.support.waiting import eventually
 
 SOURCES_CA, TARGETS_CA = (b64encode(new_serving_certificate().ca).decode() for _ in range(2))
 INJECT_CA = {"cert-manager.io/inject-ca-from": "pki/serving"}
@@ -392,7 +392,7 @@ def aggregated_role(scene):
     rule = {"clusterRoleSelectors": [{"matchLabels": scene.tag}]}
     role = an_object((RBAC, "ClusterRole"), scene.name("whole"), aggregationRule=rule)
     source = scene.put(role, "hub", "")
-    wait(lambda: source.get().get("rules"))
+    eventually(lambda: source.get().get("rules"))
     return Row(source, own=["rules"], keeps=["aggregationRule"])
 
 

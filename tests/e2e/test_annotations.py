@@ -3,7 +3,8 @@
 from kubecast.model import marks
 from kubecast.model.objects import annotations_of, labels_of
 from tests.support.annotated import KUBED, REFLECTOR, REPLICATOR, offered, reflected, under
-from tests.support.scene import RBAC, a_config_map, a_secret, an_object, data_of, wait
+from tests.support.scene import RBAC, a_config_map, a_secret, an_object, data_of
+from tests.support.waiting import eventually
 
 ACCOUNT = ("v1", "ServiceAccount")
 
@@ -75,7 +76,7 @@ def test_a_pulling_object_is_filled_repaired_and_left_valid(scene):
 
     source.delete()
     mine.wait_for_data(pair | {"own": "mine"})
-    wait(lambda: any("does not exist, or" in said for said in events_about(scene, mine)))
+    eventually(lambda: any("does not exist, or" in said for said in events_about(scene, mine)))
     mine.delete()
 
 
@@ -85,7 +86,9 @@ def test_the_hub_sends_to_contexts_and_a_member_is_told_that_it_may_not(scene):
     refused = scene.put(a_config_map("from-east", annotations=contexts), "east")
 
     source.at("west").wait_for_data({"colour": "red"})
-    wait(lambda: any("only an object on the hub" in said for said in events_about(scene, refused)))
+    eventually(
+        lambda: any("only an object on the hub" in said for said in events_about(scene, refused))
+    )
     assert (source.at("east").get(), refused.at("west").get()) == (None, None)
 
     source.annotate(dict.fromkeys(contexts))

@@ -11,7 +11,8 @@ from kubecast.model.objects import SECRET
 from kubecast.model.rule import REPLICATION_RULE
 from kubecast.model.times import rfc3339
 from tests.support.recorded import drift_alarms
-from tests.support.scene import a_secret, an_object, data_of, encoded, named, wait
+from tests.support.scene import a_secret, an_object, data_of, encoded, named
+from tests.support.waiting import eventually
 
 FIRST, SECOND = {"password": "first-value"}, {"password": "second-value"}
 
@@ -43,10 +44,10 @@ def incident(lasting_scene):
             entries = history(scene.fleet, source, check=False)
             return sum(e["type"] in ("write", "repair") for e in entries) >= writes
 
-        wait(is_recorded)
+        eventually(is_recorded)
         at[step] = rfc3339(time.time(), precise=True)
         # So that the next step is not in the same millisecond.
-        wait(lambda: rfc3339(time.time(), precise=True) > at[step])
+        eventually(lambda: rfc3339(time.time(), precise=True) > at[step])
 
     rule = scene.rule(SECRET, to={"clusters": named("east", "west")})
     waited = scene.fleet.kubecast("status", "--wait", rule.name, "--timeout", "30s", "-o", "json")
@@ -140,13 +141,13 @@ def test_diff_foretells_a_rule_whose_source_no_watcher_publishes(fleet, scene):
         return True
 
     # It takes the namespaces from the topics, which may not have the new ones yet.
-    wait(foretells)
+    eventually(foretells)
     code, changes, warnings = diff("--context", "hub=east")
     assert (code, changes) == (2, [])
     assert "the context east is another cluster" in warnings
     fleet.hub.create(rule)
     scene.own_rule(rule["metadata"]["name"], "hub")
-    wait(lambda: diff("--topics-only")[:2] == (0, []))
+    eventually(lambda: diff("--topics-only")[:2] == (0, []))
 
 
 def test_the_example_service_raises_the_alarm(fleet, incident, tmp_path):

@@ -5,7 +5,8 @@ import pytest
 from kubecast.log.interface import Message
 from tests.e2e.probes import Topic, log_lines
 from tests.support.fleet import ApiError
-from tests.support.scene import RBAC, a_config_map, an_object, named, wait
+from tests.support.scene import RBAC, a_config_map, an_object, named
+from tests.support.waiting import eventually
 
 
 def template(text):
@@ -131,7 +132,7 @@ def test_garbage_in_a_topic_is_reported_and_changes_no_copy(
         first = topic.append(garbage) - len(garbage) + 1
         planted.update((topic.name, first + index) for index in range(len(garbage)))
         report = {"event": "record_unreadable", "topic": topic.name, "offset": first}
-        wait(lambda: any(log_lines(fleet, reader, **report) for reader in readers))
+        eventually(lambda: any(log_lines(fleet, reader, **report) for reader in readers))
 
     source.set(colour="blue")
     source.at("east").wait_for_data({"colour": "blue"})

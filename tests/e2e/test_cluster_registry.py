@@ -11,13 +11,14 @@ from tests.support.cluster_registry import (
     replacing,
 )
 from tests.support.fleet import condition
-from tests.support.scene import a_secret, an_object, data_of, wait
+from tests.support.scene import a_secret, an_object, data_of
+from tests.support.waiting import eventually
 
 LAST_APPLIED = "banzaicloud.com/last-applied"
 
 
 def cluster_id(scene, name):
-    return wait(lambda: scene.member(name).get().get("status", {}).get("clusterID"))
+    return eventually(lambda: scene.member(name).get().get("status", {}).get("clusterID"))
 
 
 def test_a_copy_that_cluster_registry_left_is_taken_over_in_place_with_its_status(scene, widget):

@@ -8,7 +8,7 @@ import yaml
 
 from kubecast.model import marks
 from kubecast.model.objects import CONFIG_MAP, SECRET, annotations_of, kind_of, name_of, place_of
-from tests.support.scene import wait
+from tests.support.waiting import eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LISTED = sorted(path.parent.name for path in EXAMPLES.glob("*/rule.yaml"))
@@ -21,7 +21,9 @@ def apply(scene, path):
     objects = list(yaml.safe_load_all(path.read_text()))
     (cluster,) = set(map(cluster_of, objects))
     # An object may be in a namespace that an anchor has only just asked for.
-    wait(lambda: scene.fleet.kubectl("apply", "--validate=strict", "-f", path, cluster=cluster))
+    eventually(
+        lambda: scene.fleet.kubectl("apply", "--validate=strict", "-f", path, cluster=cluster)
+    )
     rules = [obj for obj in objects if obj["kind"] == "ReplicationRule"]
     return [scene.own_rule(name_of(rule), cluster) for rule in rules]
 
@@ -75,7 +77,7 @@ def test_an_example_gives_exactly_the_copies_that_plan_prints(scene, folder):
         return True
 
     # A rule can be Ready before the new labels of a namespace or a Cluster are seen.
-    wait(is_as_planned)
+    eventually(is_as_planned)
 
 
 def test_the_readme_lists_every_example():

@@ -10,7 +10,8 @@ from kubecast.model import gate
 from kubecast.model.objects import CONFIG_MAP, SECRET, is_terminating, labels_of
 from tests.e2e.refusals import refused
 from tests.support.fleet import ApiError, condition, ref
-from tests.support.scene import Handle, a_config_map, a_pod_template, a_secret, an_object, wait
+from tests.support.scene import Handle, a_config_map, a_pod_template, a_secret, an_object
+from tests.support.waiting import eventually
 
 NEEDS_AN_OWNER = {"metadata": {"labels": {"owner": "?*"}}}
 
@@ -93,7 +94,7 @@ def test_an_exec_is_a_trigger(scene):
     }
     in_force(scene, rule, background=False)
     pod = an_object(("v1", "Pod"), "web", spec=a_pod_template()["spec"])
-    pod = wait(lambda: scene.put(pod, "east"))
+    pod = eventually(lambda: scene.put(pod, "east"))
     east = scene.fleet["east"]
 
     # Admission comes before the search for a node, which a sandbox lacks.

@@ -16,7 +16,8 @@ from tests.support.constraints import (
     of_kind,
 )
 from tests.support.fleet import condition
-from tests.support.scene import CRD, Handle, a_config_map, a_secret, an_object, wait
+from tests.support.scene import CRD, Handle, a_config_map, a_secret, an_object
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -84,15 +85,15 @@ def test_rego_sees_synced_objects_also_after_opa_is_killed(scene, kind):
     first, rival = (a_config_map(name, {"host": scene.id}) for name in ("first", "rival"))
 
     handle = scene.put(first, "east")
-    wait(lambda: is_refused(scene, rival, "first has that host"))
+    eventually(lambda: is_refused(scene, rival, "first has that host"))
     gate = psutil.Process(scene.fleet.sandbox.pid("gate-east"))
     for opa in (children := gate.children()):
         opa.kill()
     assert children
-    wait(lambda: is_refused(scene, rival, "first has that host"))
+    eventually(lambda: is_refused(scene, rival, "first has that host"))
 
     handle.delete()
-    wait(lambda: not is_refused(scene, rival, "has that host"))
+    eventually(lambda: not is_refused(scene, rival, "has that host"))
 
 
 def test_a_policy_that_cannot_be_enforced_is_refused_and_no_audit_shows_a_secret(scene, kind):

@@ -18,8 +18,8 @@ from tests.support.scene import (
     data_of,
     marks_of,
     named,
-    wait,
 )
+from tests.support.waiting import eventually
 
 
 def a_binding(role):
@@ -97,7 +97,7 @@ def a_full_quota(scene, namespace):
         except ApiError as error:
             return "exceeded quota" in error.message
 
-    wait(in_force)
+    eventually(in_force)
     return quota
 
 

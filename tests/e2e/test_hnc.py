@@ -14,8 +14,9 @@ from kubecast.dialects.hnc.kinds import (
 from kubecast.model import marks
 from kubecast.model.objects import NAMESPACE, annotations_of, is_terminating, labels_of
 from tests.e2e.refusals import refused
-from tests.support.scene import RBAC, Handle, a_secret, an_object, marks_of, wait
+from tests.support.scene import RBAC, Handle, a_secret, an_object, marks_of
 from tests.support.trees import depths_of, reasons_of
+from tests.support.waiting import eventually
 
 NOWHERE = "propagate.hnc.x-k8s.io/none"
 
@@ -112,7 +113,7 @@ def test_what_hnc_left_is_taken_over_and_its_finalizer_blocks_nothing(grove):
     anchor.wait(lambda found: "status" in found)
     anchor.delete()
     anchor.wait_until_gone()
-    wait(lambda: is_going(team))
+    eventually(lambda: is_going(team))
 
 
 def test_a_namespace_outlives_its_anchor_if_it_has_children_or_was_freed(grove):
@@ -145,7 +146,7 @@ def test_a_deleted_parent_takes_its_subnamespaces_along_only_with_leave(grove):
         strict.delete()
     lenient.delete()
 
-    wait(lambda: is_going(child) and is_going(grandchild))
+    eventually(lambda: is_going(child) and is_going(grandchild))
     assert not is_terminating(kept.wait(lambda found: not marks_of(found)))
 
 
@@ -161,7 +162,7 @@ def make_admin(grove, user, namespace):
     grove.put(binding, namespace)
     west = grove.scene.fleet["west"]
     with west.acting_as(user):
-        wait(lambda: west.list(*HIERARCHY, namespace.name) is not None)
+        eventually(lambda: west.list(*HIERARCHY, namespace.name) is not None)
 
 
 def test_a_tenant_needs_a_right_to_the_parent_that_it_joins_and_to_the_tree_that_it_leaves(grove):

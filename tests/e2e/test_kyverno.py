@@ -10,7 +10,8 @@ from kubecast.model.crds import STAND_IN_LABEL
 from kubecast.model.objects import CONFIG_MAP, NAMESPACE, SECRET, annotations_of, labels_of
 from tests.support.fleet import condition
 from tests.support.policies import NAME, clone, data, matching, policy, rule
-from tests.support.scene import CRD, RBAC, Handle, a_config_map, a_secret, an_object, data_of, wait
+from tests.support.scene import CRD, RBAC, Handle, a_config_map, a_secret, an_object, data_of
+from tests.support.waiting import eventually
 
 NETWORK_POLICY = ("networking.k8s.io/v1", "NetworkPolicy")
 SHOWN = "{{ request.object.data.colour }} {{ home.metadata.labels.team }} {{ may }}"
@@ -112,7 +113,9 @@ def test_a_rule_that_lacks_a_right_names_it_before_any_trigger_fires(scene):
     ]
     role.patch({"rules": narrow})
     asked = ("can-i", "create", "networkpolicies", "--as", role.name)
-    wait(lambda: scene.fleet.kubectl("auth", *asked, cluster="west", check=False).returncode == 1)
+    eventually(
+        lambda: scene.fleet.kubectl("auth", *asked, cluster="west", check=False).returncode == 1
+    )
     target = {"apiVersion": NETWORK_POLICY[0], "kind": NETWORK_POLICY[1], "namespace": scene.home}
     generate = data(data={"spec": {"podSelector": {}}}, **target)
     match = matching("ConfigMap", namespaces=[scene.home], names=["settings"])

@@ -8,7 +8,8 @@ import pytest
 
 from kubecast.model.objects import SECRET, Kind, annotations_of, labels_of
 from tests.support.fleet import ApiError
-from tests.support.scene import a_config_map, a_secret, an_object, marks_of, wait
+from tests.support.scene import a_config_map, a_secret, an_object, marks_of
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("order", list(permutations(["source", "rule", "namespace"])), ids="-".join)
@@ -196,4 +197,4 @@ def test_an_idle_clusters_health_rests_on_fresh_heartbeats(fleet):
 
     before = east()["lastHeartbeat"]
 
-    wait(lambda: (now := east())["lastHeartbeat"] > before and now["ready"])
+    eventually(lambda: (now := east())["lastHeartbeat"] > before and now["ready"])

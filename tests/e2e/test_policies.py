@@ -7,7 +7,8 @@ from tests.e2e.refusals import refused
 from tests.support.admission import mutating, validating
 from tests.support.fleet import condition
 from tests.support.policies import matching, when
-from tests.support.scene import a_config_map, a_secret, a_workload, an_object, wait
+from tests.support.scene import a_config_map, a_secret, a_workload, an_object
+from tests.support.waiting import eventually
 
 OWNED = {"metadata": {"labels": {"owner": "?*"}}}
 
@@ -52,7 +53,7 @@ def test_an_exception_admits_what_it_names_and_the_violation_may_then_stay(scene
     body = {"exceptions": [excused], "match": matching("Secret", names=["legacy"])}
     exception = scene.put(an_object(spec.EXCEPTION, "legacy", spec=body), "east")
 
-    legacy = wait(lambda: scene.put(a_secret("legacy"), "east"))
+    legacy = eventually(lambda: scene.put(a_secret("legacy"), "east"))
 
     with refused("has-owner"):
         scene.put(a_secret("other"), "east")

@@ -9,7 +9,8 @@ from kubecast.model.cluster import CLUSTER
 from kubecast.model.objects import NAMESPACE
 from tests.e2e.probes import events_about
 from tests.support.fleet import condition
-from tests.support.scene import Handle, a_config_map, an_object, wait
+from tests.support.scene import Handle, a_config_map, an_object
+from tests.support.waiting import eventually
 
 
 def rows_of(table):
@@ -128,7 +129,7 @@ def test_failures_of_one_kind_give_one_event_however_often_the_status_changes(sc
         scene.put(a_config_map(f"s{number}"), "west")
         rule.wait_for_reason("Conflict", failed=number)
 
-    (event,) = wait(lambda: events_about(scene.fleet, rule))
+    (event,) = eventually(lambda: events_about(scene.fleet, rule))
 
     assert (event["type"], event["reason"], event["count"]) == ("Warning", "Conflict", 1)
     assert "s1-copy" in event["message"]

@@ -13,7 +13,8 @@ from kubecast.model.objects import SECRET
 from kubecast.model.rule import REPLICATION_RULE
 from tests.e2e.probes import events_about, log_lines
 from tests.e2e.webhook import admit, denial
-from tests.support.scene import a_config_map, a_secret, an_object, data_of, named, wait
+from tests.support.scene import a_config_map, a_secret, an_object, data_of, named
+from tests.support.waiting import eventually
 
 MIB = 1024 * 1024
 SERVERS_LOGS = "the API servers' logs"
@@ -147,7 +148,9 @@ def test_no_error_quotes_a_secrets_value(scene):
 
     def wait_until_told(rule, reason):
         rule.wait_for_reason(reason)
-        wait(lambda: any(event["reason"] == reason for event in events_about(scene.fleet, rule)))
+        eventually(
+            lambda: any(event["reason"] == reason for event in events_about(scene.fleet, rule))
+        )
 
     for each, reason in failing.items():
         wait_until_told(each, reason)

@@ -6,15 +6,8 @@ from kubecast.model.objects import SECRET, Kind, annotations_of
 from tests.e2e.probes import WRITES, requests_served
 from tests.e2e.webhook import admit, mutation
 from tests.support.fleet import condition
-from tests.support.scene import (
-    a_config_map,
-    a_secret,
-    a_workload,
-    an_object,
-    encoded,
-    named,
-    wait,
-)
+from tests.support.scene import a_config_map, a_secret, a_workload, an_object, encoded, named
+from tests.support.waiting import eventually
 
 DEPLOYMENT = Kind("apps/v1", "Deployment")
 # No controller in a sandbox lists or writes these, so every such request is kubecast's.
@@ -144,7 +137,7 @@ def test_a_fight_is_reported_with_the_other_managers_name_and_slowed(scene):
         copy.patch({"data": {"colour": "mine"}}, manager="rival-operator")
         return condition(rule.get())["reason"] == "Conflict"
 
-    wait(fights_until_reported)
+    eventually(fights_until_reported)
 
     rule.wait_for_reason("Conflict", "rival-operator")
     copy.wait_for_data({"colour": "red"})

@@ -11,7 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from kubecast.kube.api import ApiError
 from kubecast.model.objects import kind_of
 from kubecast_cli.sandbox.credentials import new_serving_certificate
-from tests.support.scene import an_object, wait
+from tests.support.scene import an_object
+from tests.support.waiting import eventually
 
 MUTATING = ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")
 
@@ -70,7 +71,7 @@ def admit(scene, cluster, namespace, sample, answer):
             client.request("POST", path, sample, params={"dryRun": "All"})
         return reviewed.is_set()
 
-    wait(in_force)
+    eventually(in_force)
     return configuration
 
 

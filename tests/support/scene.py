@@ -26,11 +26,6 @@ _SENTINELS = "sentinels"
 _SHOWN_CHARS = 4000
 
 
-def wait(check, what=""):
-    __tracebackhide__ = True
-    return eventually(check, what=what)
-
-
 def an_object(kind, name, *, labels=None, annotations=None, metadata=None, **fields):
     given = {"name": name, "labels": labels, "annotations": annotations, **(metadata or {})}
     metadata = {key: value for key, value in given.items() if value}
@@ -149,7 +144,7 @@ class Handle:
             assert check(obj), str(obj)[:_SHOWN_CHARS]
             return obj
 
-        return wait(passes, f"{self} passes its check")
+        return eventually(passes, what=f"{self} passes its check")
 
     def wait_for_data(self, data):
         __tracebackhide__ = True
@@ -157,7 +152,7 @@ class Handle:
 
     def wait_until_gone(self):
         __tracebackhide__ = True
-        wait(lambda: self.get() is None, f"{self} is gone")
+        eventually(lambda: self.get() is None, what=f"{self} is gone")
 
     @property
     def uid(self):
@@ -196,7 +191,7 @@ class Rule(Handle):
             assert copies.items() <= status["copies"].items(), status
             return status
 
-        return wait(reports, f"{self} is {reason or 'Ready'} {saying} {copies}")
+        return eventually(reports, what=f"{self} is {reason or 'Ready'} {saying} {copies}")
 
 
 class Scene:
@@ -253,7 +248,9 @@ class Scene:
             return kind.group in groups
 
         for cluster in clusters:
-            wait(lambda cluster=cluster: serves(self.fleet[cluster]), f"{cluster} serves {kind}")
+            eventually(
+                lambda cluster=cluster: serves(self.fleet[cluster]), what=f"{cluster} serves {kind}"
+            )
 
     def member(self, name):
         """A Cluster on the hub. Edits of it are undone when the scene closes."""

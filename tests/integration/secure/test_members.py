@@ -19,7 +19,8 @@ from kubecast.model.records.heartbeats import Heartbeat
 from kubecast.model.times import rfc3339
 from tests.support.fleet import ref
 from tests.support.logs import KEPT, closing, read_all, until
-from tests.support.scene import a_secret, wait
+from tests.support.scene import a_secret
+from tests.support.waiting import eventually
 
 TOPICS = Topics()
 STREAMS = ("events", "commands", "status", "control")
@@ -143,7 +144,7 @@ def test_easts_credentials_and_key_reach_nothing_of_another_cluster(
     assert (unheard["west"], unheard["east"]) == (["watcher/west", "applier/west"], [])
     for cluster in (*neighbours, "hub"):
         topic = TOPICS.name("commands", cluster)
-        entries = wait(lambda topic=topic: as_user("admin", lambda log: read_all(log, topic)))
+        entries = eventually(lambda topic=topic: as_user("admin", lambda log: read_all(log, topic)))
         assert Seal(topic, Keyring.load(files.fleet_key).for_cluster(cluster)).open(entries[0])
         for guess in (key, Keyring(None, key.secrets).for_cluster(cluster)):
             with pytest.raises(UnreadableError):
@@ -166,11 +167,11 @@ def test_keys_rotate_and_retire_under_running_services_with_no_write(
             assert found["liveRecords"] == {}
             return True
 
-        wait(resealed)
+        eventually(resealed)
         assert "the audit window needs it" in kubecast("keys", "retire", exits=1).stderr
         kubecast("keys", "retire", "--give-up-history")
         for name in ("planner-0", "watcher-hub", "applier-east"):
-            wait(lambda name=name: secured.log(name).count("keys_changed") == 2)
+            eventually(lambda name=name: secured.log(name).count("keys_changed") == 2)
 
     assert old not in Keyring.load(files.cluster_key("east")).secrets
     assert secured.sandbox.running() == processes
@@ -190,7 +191,7 @@ def test_a_cluster_that_leaves_is_cut_off_only_after_its_copies_went(
     scene.rule_for(source).wait_until_ready(1)
 
     # An earlier test's copy counts until its withdrawal is reported.
-    wait(lambda: "east holds 1 copies" in kubecast("leave", "east", exits=1).stderr)
+    eventually(lambda: "east holds 1 copies" in kubecast("leave", "east", exits=1).stderr)
     assert secured.hub.get(ref(*CLUSTER, "east"))
     kubecast("leave", "east", "--copies", "delete")
 
