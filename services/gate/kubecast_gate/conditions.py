@@ -1,4 +1,4 @@
-"""Writes one condition of a policy's status, and leaves the others to their own writers."""
+"""Writes a part of a policy's status, and leaves the rest to its own writers."""
 
 import msgspec
 
@@ -40,19 +40,27 @@ async def set_condition(
     present = (obj.get("status") or {}).get("conditions") or []
     if wanted in present:
         return
-    # A merge patch replaces the list, so it must be the list that was seen.
-    observed = {key: obj["metadata"][key] for key in ("uid", "resourceVersion")}
     conditions = [each for each in present if each.get("type") not in (name, *along)]
     conditions += [wanted | {"type": each} for each in (*along, name)]
+    # A merge patch replaces the list, so it must be the list that was seen. If it is not, the
+    # watch brings the news, and with it another try.
+    await patch_status(site, resource, obj, {"conditions": conditions}, if_unchanged=True)
+
+
+async def patch_status(
+    site: Site, resource: Resource, obj: Object, status: Object, *, if_unchanged: bool = False
+) -> Object | None:
+    """None if the object is gone or is another by now, or, with `if_unchanged`, has changed."""
+    seen = ("uid", "resourceVersion") if if_unchanged else ("uid",)
     try:
-        await site.api.request(
+        return await site.api.request(
             "PATCH",
             resource.path(namespace_of(obj), name_of(obj), "status" * resource.has_status),
-            params={"fieldManager": gate.NAME},
-            body={"metadata": observed, "status": {"conditions": conditions}},
+            params={"fieldManager": gate.NAME, "fieldValidation": "Ignore"},
+            body={"metadata": {key: obj["metadata"][key] for key in seen}, "status": status},
             content_type=MERGE_PATCH,
         )
     except ApiError as error:
-        # After these the watch brings the news, and with it another try.
         if error.status not in (404, 409):
             raise
+        return None

@@ -9,14 +9,14 @@ from typing import NoReturn
 from kubecast.kube.api import ApiError
 from kubecast.kube.discovery import Resource
 from kubecast.kube.lease import Lease
-from kubecast.kube.watching import pages
-from kubecast.model.objects import SECRET, Object
+from kubecast.kube.watching import pages, served
+from kubecast.model.objects import SECRET, Object, kind_of
 from kubecast.model.times import rfc3339
 from kubecast.opa.judging import JUDGE_S
 from kubecast.policy import Request, Result, Verdict
 from kubecast.policy.gatekeeper.constraints import Constraint
+from kubecast_gate.conditions import patch_status
 from kubecast_gate.gatekeeper.library import Library, State
-from kubecast_gate.gatekeeper.statuses import patch_status
 from kubecast_gate.reviews import discreet
 from kubecast_gate.served import Served
 from kubecast_gate.site import Site
@@ -80,14 +80,15 @@ class _Audit:
                     "notAudited": tally.gaps[:_GAPS_SHOWN] or None,
                 }
                 self._lease.check()
-                await patch_status(self._site, obj, status)
+                its_resource = await served(self._site.discovery, kind_of(obj))
+                await patch_status(self._site, its_resource, obj, status)
 
     def _resources(self) -> Iterator[tuple[Resource, list[Constraint]]]:
-        served = self._site.shared(Served)
+        known = self._site.shared(Served)
         audited = [each for each in self._state.constraints if each.actions["scan"]]
-        for resource in served.resources if audited else ():
+        for resource in known.resources if audited else ():
             kind = resource.kind
-            is_preferred = served.named(kind.group, resource.plural) is resource
+            is_preferred = known.named(kind.group, resource.plural) is resource
             concerned = [each for each in audited if each.match.covers(kind.group, kind.kind)]
             if concerned and is_preferred and {"list", "watch"} <= resource.verbs:
                 yield resource, concerned

@@ -5,17 +5,18 @@ from collections.abc import Mapping
 import msgspec
 
 from kubecast.dialects.gatekeeper import CONSTRAINTS_GROUP, TEMPLATE
-from kubecast.kube.api import APPLY_PATCH, MERGE_PATCH, ApiError
+from kubecast.kube.api import APPLY_PATCH, ApiError
 from kubecast.kube.watching import get, served
 from kubecast.model import gate
 from kubecast.model.crds import STAND_IN_LABEL
 from kubecast.model.errors import InvalidRuleError, Reason
-from kubecast.model.objects import Object, kind_of, labels_of, name_of, namespace_of, version_of
+from kubecast.model.objects import Object, kind_of, labels_of, name_of, version_of
 from kubecast.model.status import ready_condition
 from kubecast.model.times import rfc3339
 from kubecast.opa.program import Vetted
 from kubecast.policy.gatekeeper.constraints import Constraint
 from kubecast.policy.gatekeeper.templates import Template, constraint_crd
+from kubecast_gate.conditions import patch_status
 from kubecast_gate.gatekeeper.library import Entry, Library
 from kubecast_gate.site import Site
 
@@ -95,7 +96,8 @@ class Statuses:
         is_so = all((obj.get("status") or {}).get(key) == value for key, value in status.items())
         if is_so or self._sent.get(uid) == (version_of(obj), reason, problem):
             return
-        if stored := await patch_status(site, obj, status):
+        resource = await served(site.discovery, kind_of(obj))
+        if stored := await patch_status(site, resource, obj, status):
             self._sent[uid] = (version_of(stored), reason, problem)
 
     def _as_gatekeeper(self, obj: Object, problem: str) -> Object:
@@ -109,23 +111,6 @@ class Statuses:
         if kind.group == CONSTRAINTS_GROUP:
             return {"byPod": [pod | {"constraintUID": metadata["uid"], "enforced": not problem}]}
         return {}
-
-
-async def patch_status(site: Site, obj: Object, status: Object) -> Object | None:
-    """None if the object is gone, or is another by now."""
-    try:
-        resource = await served(site.discovery, kind_of(obj))
-        return await site.api.request(
-            "PATCH",
-            resource.path(namespace_of(obj), name_of(obj), "status" * resource.has_status),
-            params={"fieldManager": gate.NAME, "fieldValidation": "Ignore"},
-            body={"metadata": {"uid": obj["metadata"]["uid"]}, "status": status},
-            content_type=MERGE_PATCH,
-        )
-    except ApiError as error:
-        if error.status not in (404, 409):
-            raise
-        return None
 
 
 def _parameters_of(crd: Object) -> Object | None:
