@@ -10,6 +10,12 @@ from kubecast.planning.cluster_plan import ClusterPlan
 from kubecast.planning.fleet import Fleet
 from kubecast.planning.shares import share_of
 
+PLACED = {"a/app": "Placed", "b/app": "Placed"}
+DELETED = {"a/app": "Delete", "b/app": "Delete"}
+ORPHANED = {"a/app": "Orphan", "b/app": "Orphan"}
+BROKEN = {"labels": {"set": {"a": "{{ source.nope }}"}}}
+UNCLOSED = {"labels": {"set": {"a": "{{ unclosed"}}}
+
 
 def an_object(kind, name, namespace="", *, api_version="v1", labels=None, **fields):
     metadata = {"name": name, "uid": f"uid-{name}", "labels": labels or {}}
@@ -114,6 +120,21 @@ class Planning:
     def share(self, rule, home="hub"):
         self.settle()
         return share_of(self.plan, self.plan.claims.routes[origin_of(home, rule)])
+
+
+def placed(rule=None, **options):
+    world = Planning(**options)
+    world.put("hub", rule or a_rule())
+    assert set(world.states().values()) == {"Placed"}
+    return world
+
+
+def kinds(changes):
+    return [type(change.body) for change in changes]
+
+
+def reasons(share):
+    return {failure.reason for failure in share.failures}
 
 
 def key_of(obj):

@@ -10,28 +10,22 @@ from kubecast.model.records.status import Outcome
 from kubecast.model.requests import CLUSTERS, NAMESPACES, RULES
 from kubecast.planning.fuse import RUNAWAY_SOURCES
 from kubecast.planning.transform import Renderer
-from tests.support.planning import Planning, a_member, a_namespace, a_rule, a_source, key_of
-
-PLACED = {"a/app": "Placed", "b/app": "Placed"}
-DELETED = {"a/app": "Delete", "b/app": "Delete"}
-ORPHANED = {"a/app": "Orphan", "b/app": "Orphan"}
-BROKEN = {"labels": {"set": {"a": "{{ source.nope }}"}}}
-UNCLOSED = {"labels": {"set": {"a": "{{ unclosed"}}}
-
-
-def placed(rule=None, **options):
-    world = Planning(**options)
-    world.put("hub", rule or a_rule())
-    assert set(world.states().values()) == {"Placed"}
-    return world
-
-
-def kinds(changes):
-    return [type(change.body) for change in changes]
-
-
-def reasons(share):
-    return {failure.reason for failure in share.failures}
+from tests.support.planning import (
+    BROKEN,
+    DELETED,
+    ORPHANED,
+    PLACED,
+    UNCLOSED,
+    Planning,
+    a_member,
+    a_namespace,
+    a_rule,
+    a_source,
+    key_of,
+    kinds,
+    placed,
+    reasons,
+)
 
 
 def test_a_changed_source_is_one_record_however_many_targets_it_has():
@@ -186,50 +180,6 @@ def test_a_new_source_that_fails_to_render_does_not_cost_the_old_copy():
     assert world.states() == PLACED
 
 
-def test_a_rule_that_replaces_another_takes_its_copies_in_place():
-    world = placed()
-    world.answering = False
-    world.put("hub", a_rule("heir", source={"names": ["app"]}))
-    world.delete("hub", a_rule())
-    assert world.states() == PLACED
-
-    world.answering = True
-    assert Withdrawal not in kinds(world.settle())
-    assert {a.rule.name for a in world.plan.intent.assignments.values()} == {"heir"}
-
-
-def test_the_incumbent_keeps_a_target_also_while_its_rule_is_broken():
-    world = placed(a_rule("second"))
-    world.put("hub", a_rule("first"))
-    assert Reason.CONFLICT in reasons(world.share(a_rule("first")))
-
-    world.put("hub", a_rule("second", transform=BROKEN))
-    world.restart()
-    assert Placement not in kinds(world.settle())
-    assert world.share(a_rule("first")).failed == 2
-
-
-@pytest.mark.parametrize("passive", [{"mode": "Observe"}, {"mode": "Once"}, {"suspend": True}])
-def test_a_rule_that_would_not_delete_gets_a_target_only_after_its_withdrawal(passive):
-    world = placed()
-    world.put("hub", a_rule("passive", **passive))
-    world.delete("hub", a_rule())
-    assert world.states() == DELETED
-
-    was = next(iter(world.plan.intent.assignments.values()))
-    done = Outcome(was.rule, "", 0, withdrawn_through=len(world.log))
-    world.plan.outcome_changed(was.content, done)
-    assert world.states() == PLACED
-
-
-def test_a_claim_behind_a_suspended_rules_withdrawal_is_a_conflict():
-    world = placed(a_rule(suspend=True))
-    heir = a_rule("heir", mode="Once")
-    world.put("hub", heir, a_rule(suspend=True, source={"names": ["other"]}))
-
-    assert reasons(world.share(heir)) == {Reason.CONFLICT}
-
-
 def test_a_dropped_namespace_does_not_wait_for_a_source_cluster_that_is_silent():
     everywhere = {"clusters": {"names": ["hub", "west"]}}
     world = Planning()
@@ -248,14 +198,6 @@ def test_an_approved_loss_counts_without_a_mark():
     world.record("hub", key_of(a_source()), Released())
 
     assert world.states() == DELETED
-
-
-def test_a_rule_that_observes_gives_way_to_one_that_writes():
-    world = placed(a_rule("looks", mode="Observe"))
-    world.put("hub", a_rule("writes"))
-    world.settle()
-
-    assert {a.rule.name for a in world.plan.intent.assignments.values()} == {"writes"}
 
 
 @pytest.mark.parametrize(
@@ -292,196 +234,6 @@ def test_a_broken_edit_can_stop_writes_but_not_start_them():
     (policy,) = (change.body for change in world.settle())
 
     assert policy == Policy(policy.rule, mode="Observe", suspended=True)
-
-
-class TestDeletionLimit:
-    LIMITED = a_rule(deletionLimit=1)
-    NARROWED = a_rule(deletionLimit=1, source={"names": ["other"]})
-    HELD = dict.fromkeys(PLACED, "Held")
-
-    def approve(self, world, through=None):
-        ((edit, _),) = next(iter(world.plan.held.values())).items()
-        world.plan.approve(edit, len(world.log) if through is None else through)
-
-    def test_an_edit_over_the_limit_waits_for_approval_also_after_a_restart(self):
-        world = placed(self.LIMITED)
-        world.put("hub", self.NARROWED)
-        assert world.states() == self.HELD
-        world.restart()
-        assert world.settle() == []
-        assert Reason.DELETIONS_HELD in reasons(world.share(self.LIMITED))
-
-        self.approve(world)
-        assert world.states() == DELETED
-
-    def test_an_approval_does_not_cover_the_same_edit_made_again(self):
-        world = placed(self.LIMITED)
-        for rule in (self.NARROWED, self.LIMITED, self.NARROWED):
-            before = len(world.log)
-            world.put("hub", rule)
-            world.settle()
-
-        self.approve(world, through=before - 1)
-        assert world.states() == self.HELD
-
-    def test_undoing_the_edit_places_the_copies_again(self):
-        world = placed(self.LIMITED)
-        world.put("hub", self.NARROWED)
-        world.settle()
-        world.put("hub", self.LIMITED)
-
-        assert world.states() == PLACED
-        assert not world.plan.held
-
-    def test_what_is_counted_is_what_would_go_and_not_the_change_in_the_total(self):
-        world = placed(self.LIMITED)
-        world.put("hub", a_rule(deletionLimit=1, to={"name": "renamed"}))
-
-        assert world.states() == self.HELD | {"a/renamed": "Placed", "b/renamed": "Placed"}
-
-    @pytest.mark.parametrize("deleted", [False, True])
-    def test_an_edit_of_a_cluster_is_held(self, deleted):
-        world = Planning()
-        prod = {"clusters": {"selector": {"matchLabels": {"env": "prod"}}}}
-        world.put("hub", a_member("east", env="prod"), a_rule(deletionLimit=1, to=prod))
-        assert world.states() == PLACED
-        (world.delete if deleted else world.put)("hub", a_member("east"))
-
-        assert world.states() == self.HELD
-
-    @pytest.mark.parametrize("deleted", [a_source(), LIMITED])
-    @pytest.mark.parametrize("was_held", [False, True])
-    def test_deleting_the_source_or_the_rule_is_not_held(self, deleted, was_held):
-        world = placed(self.LIMITED)
-        if was_held:
-            world.put("hub", a_rule(deletionLimit=1, to={"namespaces": {"names": ["z"]}}))
-            assert world.states() == self.HELD
-        world.delete("hub", deleted)
-
-        assert world.states() == DELETED
-
-    def test_namespaces_that_lose_their_labels_are_not_held(self):
-        world = placed(self.LIMITED)
-        world.put("hub", a_rule(deletionLimit=1, transform={"labels": {"set": {"a": "b"}}}))
-        world.put("east", a_namespace("a"), a_namespace("b"))
-
-        assert world.states() == DELETED
-
-    def test_rescuing_some_copies_does_not_release_the_rest(self):
-        world = placed(self.LIMITED)
-        world.put("hub", self.NARROWED)
-        world.settle()
-        world.put("hub", a_rule("rescue", to={"namespaces": {"names": ["a"]}}))
-        assert world.states() == {"a/app": "Placed", "b/app": "Held"}
-
-        world.put("hub", a_rule(deletionLimit=2, source={"names": ["other"]}))
-        assert world.states() == {"a/app": "Placed", "b/app": "Delete"}
-
-    def test_an_edit_of_a_cluster_that_an_expression_reads_is_held(self):
-        world = Planning()
-        rule = a_rule(deletionLimit=1, source={"where": "sourceCluster.metadata.labels.on"})
-        world.put("hub", a_member("hub", on="yes"), rule)
-        assert world.states() == PLACED
-        world.put("hub", a_member("hub"))
-
-        assert world.states() == self.HELD
-
-    def test_a_renaming_onto_the_source_itself_is_held(self):
-        def beside(**to):
-            return a_rule(
-                deletionLimit=0,
-                source={"clusters": {"names": ["east"]}},
-                to={"namespaces": None, **to},
-            )
-
-        world = Planning()
-        world.put("east", a_namespace("src"), a_source())
-        world.put("hub", beside(name="copy"))
-        assert world.states() == {"src/copy": "Placed"}
-        world.put("hub", beside())
-
-        assert world.states() == {"src/copy": "Held"}
-
-    def test_a_source_that_is_deleted_along_with_an_edit_of_a_cluster_is_not_held(self):
-        world = placed(a_rule(deletionLimit=1, to={"clusters": {"selector": {}}}))
-        world.put("hub", a_member("east", unrelated="label"))
-        world.delete("hub", a_source())
-
-        assert world.states() == DELETED
-
-    @pytest.mark.parametrize("to", [{}, {"namespaces": {"names": ["z"]}}])
-    def test_a_source_that_the_edit_unpublishes_does_not_count_as_deleted(self, to):
-        world = placed(self.LIMITED)
-        world.answering = False
-        narrower = {"selector": {"matchLabels": {"no": "such"}}}
-        world.put("hub", a_rule(deletionLimit=1, source=narrower, to=to))
-        world.settle()
-        world.answering = True
-        assert world.states() == self.HELD
-        world.record("hub", key_of(a_source()), Gone("Unwatched"))
-
-        assert world.states() == self.HELD
-
-    def test_a_new_name_that_renders_only_later_is_still_an_edit(self):
-        world = placed(self.LIMITED, teams="abc")
-        name = "{{ targetNamespace.metadata.labels.as }}"
-        world.put("east", a_namespace("a", team="a", **{"as": "app"}))
-        world.put("hub", a_rule(deletionLimit=1, to={"name": name}))
-        world.settle()
-        world.put("east", *(a_namespace(n, team=n, **{"as": "new"}) for n in "bc"))
-
-        assert [world.states()[f"{name}/app"] for name in "abc"] == ["Placed", "Held", "Held"]
-
-    def test_orphaning_is_not_held(self):
-        world = placed(self.LIMITED)
-        world.put("hub", a_rule(deletionLimit=1, source={"names": ["x"]}, onRemoval="Orphan"))
-
-        assert world.states() == ORPHANED
-
-
-class TestMembers:
-    SHARE = {"kind": "ConfigMap", "namespaces": {"names": ["src"]}, "clusters": {"names": ["east"]}}
-    PULL = a_rule(source={"clusters": {"names": ["hub"]}})
-
-    @pytest.mark.parametrize(
-        "share",
-        [
-            {"kind": "Secret"},
-            SHARE | {"group": "example.com"},
-            SHARE | {"clusters": {"names": ["west"]}},
-            SHARE | {"namespaces": {"names": ["other"]}},
-        ],
-    )
-    def test_a_member_reads_nothing_beyond_a_share(self, share):
-        world = Planning()
-        world.put("hub", a_member("hub", share))
-        world.put("east", self.PULL)
-
-        assert world.states() == {}
-        assert reasons(world.share(self.PULL, "east")) == {Reason.FORBIDDEN}
-        assert not any(request.admits("src", "app") for _, request in world.requests())
-
-    @pytest.mark.parametrize("body", [None, Unreadable(), "invalid"])
-    def test_a_revoked_share_withdraws_whatever_became_of_the_rule(self, body):
-        world = Planning()
-        world.put("hub", a_member("hub", self.SHARE))
-        world.put("east", self.PULL)
-        assert world.states() == PLACED
-        if body == "invalid":
-            world.put("east", a_rule(source={"where": "("}))
-        elif body:
-            world.record("east", key_of(self.PULL), body)
-        assert world.states() == PLACED
-
-        world.put("hub", a_member("hub"))
-        assert world.states() == DELETED
-
-    def test_a_member_cannot_label_itself(self):
-        world = Planning()
-        world.put("hub", a_rule(to={"clusters": {"selector": {"matchLabels": {"env": "prod"}}}}))
-        world.put("east", a_member("east", env="prod"))
-
-        assert world.states() == {}
 
 
 def test_a_share_is_synced_only_by_an_outcome_of_the_current_content():
