@@ -18,7 +18,16 @@ from kubecast.log.interface import (
     TopicSettings,
 )
 from kubecast.log.kafka import KafkaLog
-from tests.support.logs import KEPT, Members, closing, numbered, read_all, read_until, until
+from tests.support.logs import (
+    KEPT,
+    PATIENCE_S,
+    Members,
+    closing,
+    numbered,
+    read_all,
+    read_until,
+    until,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::ResourceWarning")
 
@@ -69,6 +78,14 @@ def waiting_poll(monkeypatch):
         return poll
 
     return start
+
+
+@pytest.fixture
+def long_sessions(monkeypatch):
+    """A silent member outlasts every wait, so only one that says that it leaves is replaced."""
+    for log in ("embedded", "kafka"):
+        # Kafka refuses a session of more than half an hour.
+        monkeypatch.setattr(f"kubecast.log.{log}.group.SESSION_S", 5 * PATIENCE_S)
 
 
 @pytest.fixture
@@ -350,6 +367,7 @@ async def test_a_closed_log_refuses_calls_and_ends_its_polls(logs, topic, reader
         await logs.other.append(topic, numbered(1))
 
 
+@pytest.mark.usefixtures("long_sessions")
 async def test_a_group_follows_its_members_and_topics_and_moves_no_more_than_it_must(logs, prefix):
     topics = {f"{prefix}{n}" for n in range(6)}
     await logs.one.create(dict.fromkeys([*topics, f"other-{prefix}"], KEPT))
@@ -369,8 +387,7 @@ async def test_a_group_follows_its_members_and_topics_and_moves_no_more_than_it_
         changed = await members.dividing(topics)
 
         await members.leave("a")
-        # Well inside the session that a silent member would get.
-        after = await members.dividing(topics, timeout_s=6)
+        after = await members.dividing(topics)
         assert after["b"] > changed["b"]
         assert after["c"] > changed["c"]
         assert frozenset() not in members.history["b"][members.history["b"].index(two["b"]) :]
