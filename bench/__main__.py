@@ -1,5 +1,6 @@
 """Runs the rows, prints the table, and writes the JSON."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -116,6 +117,9 @@ async def _run(
             try:
                 results[name] = await rows[name](setting)
             except KubecastError as error:
+                # An interrupt during a blocking call can come out as the next request's timeout.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise asyncio.CancelledError from None
                 results[name] = Result([Figure("could not be measured", str(error), "", False)])
             measured = "; ".join(figure.measured for figure in results[name].figures)
             click.echo(f"{name} took {perf_counter() - started_s:.0f} s: {measured}", err=True)

@@ -162,6 +162,9 @@ def _compare(stage: Stage, size: int, rounds: list[Round]) -> Result:
         stage.empty_rss_mb.values()
     )
     stage.costs[size] = costs
+    stage.direct_costs[size] = {
+        f"{verb} time": median(each.direct[verb].seconds for each in rounds) for verb in _VERBS
+    }
     details = {"rounds": rounds, "empty_rss_mb": stage.empty_rss_mb}
     return Result(_against_direct(rounds, work), details)
 
@@ -171,10 +174,13 @@ def _growth(stage: Stage, cost: str) -> Figure:
     before, after = stage.costs[SMALL][cost], stage.costs[LARGE][cost]
     unit = "MB over the empty services" if cost == "memory" else "s"
     factor = f"{after / before:.1f}x: " if before > 0 else ""
+    beside = ""
+    if direct_before := stage.direct_costs[SMALL].get(cost):
+        beside = f" (direct writes: {stage.direct_costs[LARGE][cost] / direct_before:.1f}x)"
     most = many / few * LINEAR_WITHIN
     return Figure(
         f"{cost}, from {few:,} to {many:,} namespaces",
-        f"{factor}{before:.2f} to {after:.2f} {unit}",
+        f"{factor}{before:.2f} to {after:.2f} {unit}{beside}",
         f"linear: at most {most:.0f}x, noise included",
         after <= most * before,
     )

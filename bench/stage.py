@@ -38,6 +38,7 @@ class Stage:
         self.empty_rss_mb = self.rss_mb()
         # By number of copies: the time of a create and of an update, and the services' growth.
         self.costs: dict[int, dict[str, float]] = {}
+        self.direct_costs: dict[int, dict[str, float]] = {}
         self._log = log
 
     def pids(self) -> dict[str, int]:
