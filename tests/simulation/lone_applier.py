@@ -122,10 +122,13 @@ class LoneApplier:
             )
         await self._command(withdrawals)
 
-    async def restart(self):
+    async def restart(self, *, reported=False):
+        """With `reported`, the successor finds its outcomes in the status topic."""
+        outcomes = self._reconciler.outcomes.changes({}) if reported else ()
         self._task.cancel()
         self.requests.clear()
         self._start()
+        self._reconciler.outcomes.recall({each.key: Stored(each.body, 0) for each in outcomes})
         await asyncio.sleep(1)
 
     async def request(

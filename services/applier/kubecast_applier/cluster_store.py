@@ -110,6 +110,7 @@ class ClusterStore:
                 self._discovery,
                 kind,
                 assigned=self._intent.assignments,
+                is_new=not self._has_written(kind),
                 count_hosts=lambda: self._count_hosts(kind),
                 on_change=self._work.drifted,
                 on_state=self._check_all,
@@ -117,6 +118,10 @@ class ClusterStore:
             )
             self._watches.start(kind, self._copies[kind].run())
         return self._copies[kind]
+
+    def _has_written(self, kind: Kind) -> bool:
+        assignments = self._intent.assignments.values()
+        return any(self._work.was_written(a.content) for a in assignments if a.type == kind)
 
     def _count_hosts(self, kind: Kind) -> int:
         intent = self._intent

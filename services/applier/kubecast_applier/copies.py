@@ -33,6 +33,7 @@ class Copies:
         kind: Kind,
         *,
         assigned: Container[Target],
+        is_new: bool,
         count_hosts: Callable[[], int],
         on_change: Callable[[Target], None],
         on_state: Callable[[Kind], None],
@@ -49,7 +50,7 @@ class Copies:
         self._on_change = on_change
         self._on_state = on_state
         self._identify = identify
-        self._has_listed = False
+        self._is_new = is_new  # no copy is expected, and there has been no list
 
     async def run(self) -> NoReturn:
         backoff, obstacles = Backoff(most_s=2.0), Obstacles(self._kind)
@@ -102,8 +103,8 @@ class Copies:
         params = _ONLY_COPIES if self._count_hosts() <= _MOST_HOSTS_READ_SINGLY else {}
         # A kind's first copy need not wait while all its objects are searched for others. The watch
         # brings what the answer is too old to have, and no write replaces what was not seen.
-        is_first, self._has_listed = not self._has_listed, True
-        if is_first and params and (since := await empty_as_of(self._api, resource, params)):
+        is_new, self._is_new = self._is_new, False
+        if is_new and params and (since := await empty_as_of(self._api, resource, params)):
             return since
         async for page in pages(self._api, resource, params=params):
             for obj in page.items:

@@ -41,6 +41,9 @@ class Outcomes:
         incarnation, revision = self._settled.get(content, ("", -1))
         return incarnation == self.incarnation and command <= revision
 
+    def was_written(self, content: str) -> bool:
+        return self._writes[content] > 0
+
     def expire(self, content: str, targets: list[Target]) -> None:
         self._stale_contents[content] = None
         for target in targets:

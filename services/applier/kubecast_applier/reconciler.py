@@ -59,7 +59,8 @@ class Reconciler:
         self._logs_each = logger.is_enabled_for(logging.DEBUG)
         self._cluster = cluster
         self._queue: WorkQueue[Target] = WorkQueue()
-        self.store = store(Work(self.intent, partial(self._queue.add, urgent=True), self._recheck))
+        drifted = partial(self._queue.add, urgent=True)
+        self.store = store(Work(self.intent, drifted, self._recheck, self.outcomes.was_written))
         self._order = Ordering(self.intent, self.outcomes.results, self.store.stored, self._recheck)
         self._attempts: dict[Target, int] = {}
 

@@ -17,6 +17,7 @@ class Work(NamedTuple):
     intent: Intent
     drifted: Callable[[Target], None]
     recheck: Callable[[Iterable[Target]], None]
+    was_written: Callable[[str], bool]  # of a content: to any target, by any applier
 
 
 class Store(Protocol):

@@ -23,8 +23,6 @@ from kubecast.git.staging import NAMES
 from kubecast.model.objects import Object
 
 MAX_OBJECTS = 15_000
-# As JSON. Aliases make a file's objects far larger than the file.
-MAX_OBJECT_BYTES = 96 * 2**20
 # With fewer files, the work is done before a helper has started.
 HELPED_FROM_FILES = 3000
 
@@ -60,7 +58,8 @@ def parsing_ahead(files: _Files, *, as_written: bool) -> Iterator[list[Objects]]
                 {"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))},
                 stop,
                 deadline_s=_HELPERS_DEADLINE_S,
-                max_output_bytes=MAX_OBJECT_BYTES,
+                # More means aliases, whose text is held once only where it is parsed.
+                max_output_bytes=2 * sum(len(content) for _, content in files) + 2**20,
                 given=msgspec.msgpack.encode((files, as_written)),
             )
             if ran.ok:

@@ -14,7 +14,6 @@ from kubecast.dialects.git.objects import declared, file_fault, is_local
 from kubecast.files import Document, FileError
 from kubecast.git.kustomize import Kustomize
 from kubecast.git.parsing import (
-    MAX_OBJECT_BYTES,
     MAX_OBJECTS,
     Objects,
     documents_in,
@@ -28,6 +27,8 @@ from kubecast.model.records.repositories import Declared, RepositoryFile
 from kubecast.model.status import MAX_FAILURES, Failure
 from kubecast.model.text import printable
 
+# As JSON. Aliases make a file's objects far larger than the file.
+MAX_OBJECT_BYTES = 96 * 2**20
 _PART_BYTES = 256 * 1024
 
 

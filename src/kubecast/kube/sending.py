@@ -80,7 +80,7 @@ class Sender:
         while self._idle:
             connection = self._idle.pop()
             # New credentials may have another client certificate, or trust another authority.
-            if connection.is_open and connection.credentials is credentials:
+            if connection.is_fit() and connection.credentials is credentials:
                 return connection
             connection.close()
         return None
@@ -94,7 +94,7 @@ class Sender:
         self._sweep = self._sweep or self._loop.call_later(IDLE_S, self._close_unused)
 
     def _close_unused(self) -> None:
-        while self._idle and self._idle[0].used_s + IDLE_S <= self._loop.time():
+        while self._idle and not self._idle[0].is_fit():
             self._idle.popleft().close()
         self._sweep = self._loop.call_later(IDLE_S, self._close_unused) if self._idle else None
 
@@ -102,13 +102,14 @@ class Sender:
         host, port, is_secure = self._url.raw_host, self._url.port, self._url.scheme == "https"
         assert host is not None
         assert port is not None
+        name = (credentials.tls_server_name or host).rstrip(".")  # no certificate has the dot
         async with asyncio.timeout(CONNECT_TIMEOUT_S):
             transport, connection = await self._loop.create_connection(
                 lambda: _Connection(credentials),
                 host,
                 port,
                 ssl=credentials.tls if is_secure else None,
-                server_hostname=(credentials.tls_server_name or host) if is_secure else None,
+                server_hostname=name if is_secure else None,
             )
         if connection.is_open:
             keep_alive(transport.get_extra_info("socket"))
@@ -128,7 +129,11 @@ class _Connection(asyncio.Protocol):
         self._parser = httptools.HttpResponseParser(self)
         self._awaited: asyncio.Future[Answer] | None = None
         self._headers: dict[bytes, bytes] = {}
+        self._in_body = False
         self._body: list[bytes] = []
+
+    def is_fit(self) -> bool:
+        return self.is_open and self._loop.time() < self.used_s + IDLE_S
 
     def exchange(self, request: bytes) -> asyncio.Future[Answer]:
         if not self.is_open:
@@ -154,7 +159,7 @@ class _Connection(asyncio.Protocol):
             self.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        ends_the_body = self._body and self._headers.keys().isdisjoint(_FRAMING)
+        ends_the_body = self._in_body and self._headers.keys().isdisjoint(_FRAMING)
         if self.is_open and exc is None and ends_the_body:
             self.on_message_complete()
         self.is_open = False
@@ -169,11 +174,15 @@ class _Connection(asyncio.Protocol):
     def on_header(self, name: bytes, value: bytes) -> None:
         self._headers[name.lower()] = value
 
+    def on_headers_complete(self) -> None:
+        self._in_body = True
+
     def on_body(self, body: bytes) -> None:
         self._body.append(body)
 
     def on_message_complete(self) -> None:
         status, body, self._body = self._parser.get_status_code(), b"".join(self._body), []
+        self._in_body = False
         if status < 200:
             return  # the real answer follows
         awaited, self._awaited = self._awaited, None

@@ -157,9 +157,11 @@ async def test_the_server_is_verified_under_its_tls_server_name(serve, ask, clie
     server, trust = await serve(echo, tls), {"certificate-authority": "ca.pem"}
 
     named = await client(server, **trust, **{"tls-server-name": "localhost"})
+    dotted = await client(server, **trust, **{"tls-server-name": "localhost."})
     misnamed = await client(server, **trust, **{"tls-server-name": "other.example.com"})
 
-    assert (await ask(named))["as"] == "Bearer hunter2"
+    for api in (named, dotted):
+        assert (await ask(api))["as"] == "Bearer hunter2"
     for api in (misnamed, await client(server)):
         assert "not trusted" in str(await failure(ask(api)))
 

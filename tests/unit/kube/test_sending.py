@@ -116,6 +116,12 @@ async def test_a_write_without_a_whole_answer_fails_and_is_not_sent_again(talk, 
     assert await post(api) == {"a": 2}
 
 
+async def test_a_refusal_with_no_body_and_no_length_keeps_its_status(talk):
+    _, api = await talk([b"HTTP/1.1 503 Busy\r\nConnection: close\r\n\r\n", CLOSE])
+
+    assert (await failure(post(api))).status == 503
+
+
 async def test_the_late_answer_to_a_cancelled_write_is_not_taken_for_the_next(talk):
     late = asyncio.Event()
     script, api = await talk([late, OK], [OTHER])
