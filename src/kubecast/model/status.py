@@ -30,10 +30,12 @@ class Failure(Model, frozen=True):
 
 def gravest(failures: Iterable[Failure]) -> tuple[Failure, ...]:
     """A capped list whose order does not depend on the order of arrival."""
+    if not (distinct := set(failures)):
+        return ()  # as for nearly every content of a fan-out
     return tuple(
         nsmallest(
             MAX_FAILURES,
-            set(failures),
+            distinct,
             key=lambda f: (f.reason.rank, f.cluster, f.object, f.file, f.line, f.message),
         )
     )
