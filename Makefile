@@ -37,6 +37,7 @@ live: .venv/.has-dev ## Run the tests on real Kafka and API servers, but for the
 
 chaos: .venv/.has-dev ## Run every fault test on a real sandbox
 	$(BIN)/pytest tests/chaos
+	$(BIN)/pytest -m chaos tests/integration
 
 soak: .venv/.has-dev ## Run the simulation on SEEDS seeds
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)

@@ -144,6 +144,7 @@ async def test_other_consumers_see_a_tombstone_as_a_null_value_with_a_header(bro
     assert (record.value, list(record.headers)) == (None, [("kubecast-tombstone", b"proof")])
 
 
+@pytest.mark.chaos
 async def test_a_frozen_member_loses_its_topics_and_learns_so_when_it_wakes(broker, log):
     topics = {f"frozen.{n}" for n in range(4)}
     await log.create(dict.fromkeys(topics, KEPT))
