@@ -54,8 +54,8 @@ async def topics(address, *, create=()):
         await admin.close()
 
 
-async @pytest.mark.chaos
-def test_killed_parts_come_back_with_their_data_and_down_leaves_nothing(sandbox):
+@pytest.mark.chaos
+async def test_killed_parts_come_back_with_their_data_and_down_leaves_nothing(sandbox):
     up = cli(sandbox, "up", "--bare", "--clusters", "hub,no")
     assert (up.returncode, up.stdout) == (0, ""), up.stderr
     summary = json.loads((sandbox.folder / "sandbox.json").read_text())
