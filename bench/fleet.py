@@ -1,7 +1,7 @@
 """Real planners on real Kafka for a fleet whose clusters are stood in for.
 
-A first planner plans everything. Then come one fresh planner, and two. The source changes before
-each start, and the rebuild lasts until that change is on every commands topic. CPU time is counted
+A first planner plans everything. Then one fresh planner, and two, take turns. The source changes
+before each start, and the rebuild lasts until that change is on every commands topic. CPU time runs
 from the start until the clusters are evenly divided and one more change has reached them all.
 """
 
@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from time import perf_counter
 
 from bench import meters, objects
@@ -27,6 +28,8 @@ from kubecast_cli.sandbox.sandbox import STOP_GRACE_S, Sandbox
 
 CLUSTERS, COPIES = 1_000, 100
 MAX_REBUILD_S, MAX_MB, MAX_CPU_SHARE = 60, 1_000, 0.6
+# The same work's CPU time can differ by a quarter from one minute to the next.
+ROUNDS = 3
 
 _PATIENCE_S = 180.0
 _POLL_S = 0.1
@@ -43,6 +46,10 @@ class Shift:
     cpu_s_outside_the_benchmark: float
     peak_rss_mb: dict[str, float]
     idle_cores: dict[str, float]
+
+    @property
+    def busiest_cpu_s(self) -> float:
+        return max(self.cpu_s[planner] for planner in self.peak_rss_mb)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +73,12 @@ async def measure(setting: Setting) -> Result:
         started_s = perf_counter()
         await step()
         setup_s[step.__name__] = round(perf_counter() - started_s, 1)
-    shifts: dict[str, Shift] = {}
+    shifts: dict[str, list[Shift]] = {"first": [], "one": [], "two": []}
 
     async def work() -> None:
-        for name, planners in (("first", 1), ("one", 1), ("two", 2)):
-            shifts[name] = await _shift(setting, [f"planner-{name}-{n}" for n in range(planners)])
+        for turn, (name, planners) in enumerate([("first", 1), *[("one", 1), ("two", 2)] * ROUNDS]):
+            names = [f"planner-{turn}-{number}" for number in range(planners)]
+            shifts[name].append(await _shift(setting, names))
 
     await first_of(work(), stand_ins.run())
     figures = _figures(len(stand_ins.members), shifts["one"], shifts["two"])
@@ -140,22 +148,22 @@ def _planners(sandbox: Sandbox, names: Sequence[str]) -> Iterator[dict[str, int]
         processes.end(started.values(), grace_s=STOP_GRACE_S)
 
 
-def _figures(clusters: int, one: Shift, two: Shift) -> list[Figure]:
-    [(name, peak_mb)] = one.peak_rss_mb.items()
-    alone_s, halves_s = one.cpu_s[name], [two.cpu_s[each] for each in two.peak_rss_mb]
-    shares = " and ".join(f"{each / alone_s:.2f}x" for each in halves_s)
+def _figures(clusters: int, ones: list[Shift], twos: list[Shift]) -> list[Figure]:
+    rebuild_s = median(each.rebuild_s for each in ones)
+    peak_mb = max(mb for each in ones for mb in each.peak_rss_mb.values())
+    alone_s, half_s = (median(each.busiest_cpu_s for each in side) for side in (ones, twos))
     return [
         Figure(
             f"{clusters:,} clusters x {COPIES} copies, one planner's rebuild "
             "(real Kafka and planners; replayed events stand in for the clusters)",
-            f"{one.rebuild_s:.1f} s, {peak_mb:.0f} MB at its peak",
+            f"{rebuild_s:.1f} s, median of {len(ones)}; {peak_mb:.0f} MB at its peak",
             f"{MAX_REBUILD_S} s, under {MAX_MB:,} MB",
-            one.rebuild_s <= MAX_REBUILD_S and peak_mb < MAX_MB,
+            rebuild_s <= MAX_REBUILD_S and peak_mb < MAX_MB,
         ),
         Figure(
             "the same with two planners",
-            f"{shares} of {alone_s:.1f} CPU seconds",
+            f"the busier: {half_s / alone_s:.2f}x of {alone_s:.1f} CPU seconds",
             f"each at most {MAX_CPU_SHARE}x one planner's CPU time",
-            max(halves_s) <= MAX_CPU_SHARE * alone_s,
+            half_s <= MAX_CPU_SHARE * alone_s,
         ),
     ]
