@@ -14,7 +14,7 @@ from kubecast.files import MAX_FILE_BYTES, Document, FileError, decode_text, par
 from kubecast.git.programs import ProgramError, run
 from kubecast.git.staging import Stage
 from kubecast.git.trees import Node, Tree
-from kubecast.model.objects import annotations_of, name_of
+from kubecast.model.objects import Object, annotations_of, name_of
 from kubecast.model.remotes import inside
 
 BUILD_S = 60.0
@@ -37,7 +37,8 @@ class Kustomize:
             top = stage.add(folder, node)
             asked = top.obj.get("buildMetadata") or []
             keeps_origins = not isinstance(asked, list) or _ORIGINS in asked
-            if not keeps_origins:
+            # Kustomize refuses one that says nothing, and would not once it had this field.
+            if not keeps_origins and _says_something(top.obj):
                 stage.write(top.file, orjson.dumps(top.obj | {"buildMetadata": [*asked, _ORIGINS]}))
             try:
                 # With no PATH it could start neither git nor a plugin.
@@ -68,6 +69,11 @@ class Kustomize:
             raise ProgramError("kustomize was not found: install it, or name it with --kustomize")
         verb = "kustomize" if Path(program).name == "kubectl" else "build"
         return [str(Path(program).absolute()), verb, "."]
+
+
+def _says_something(kustomization: Object) -> bool:
+    settings = (v for key, v in kustomization.items() if key not in ("apiVersion", "kind"))
+    return any(value not in (None, "") for value in settings)
 
 
 def _traced(

@@ -58,6 +58,8 @@ class Stage:
         found = self._tree.find(file)
         if found is None or found.type != "file":
             raise FileError(folder, None, "it has no kustomization.yaml")
+        if others := [name for name in NAMES if name in self._tree.children(node.path)][1:]:
+            raise FileError(file, None, f"its folder also has {others[0]}: keep only one")
         if len(self._folders) > MAX_KUSTOMIZATIONS:
             raise FileError(file, None, f"there are over {MAX_KUSTOMIZATIONS} kustomizations")
         documents = parse_values(self._text(file, found), file)

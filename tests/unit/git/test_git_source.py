@@ -236,6 +236,32 @@ def test_a_crd_cannot_go_while_its_objects_remain(repo, after):
     assert story.ready(story.source)[1].startswith("b.yaml:1: Top t: the commit removes its CRD")
 
 
+@pytest.mark.parametrize(
+    ("right", "written", "is_refused"),
+    [
+        (("v1", "ResourceQuota"), ("v1", "ResourceQouta"), True),
+        (("v1", "Secret"), ("v1", "Secert"), True),
+        (("rbac.authorization.k8s.io/v1", "Role"), ("rbac.k8s.io/v1", "Role"), True),
+        (("networking.k8s.io/v1", "Ingress"), ("networking.k8.io/v1", "Ingress"), True),
+        (("toys.test/v1", "Top"), ("toys.test/v1", "top"), True),
+        (("v1", "Service"), ("serving.knative.dev/v1", "Service"), False),
+        (("toys.test/v1", "Top"), ("toys.test/v1", "Kite"), False),
+    ],
+)
+def test_a_misspelt_kind_prunes_nothing(repo, right, written, is_refused):
+    old, new = declared(*right, "a/x"), declared(*written, "a/x")
+    story = Story(repo, {"a.yaml": definition("Top"), "b.yaml": old})
+
+    story.push({"b.yaml": new})
+
+    said = story.ready(story.source)[1]
+    assert said.startswith(f"b.yaml:1: {written[1]} x: it would prune the") is is_refused
+    if is_refused:
+        for objects in ([old, new], [new]):
+            story.push({"b.yaml": objects})
+            assert "would prune" not in story.ready(story.source)[1]
+
+
 @pytest.mark.parametrize(("annotations", "stays"), [(None, True), ({NAMES: "east"}, False)])
 def test_a_deselected_crd_stays_where_its_objects_do(repo, annotations, stays):
     crd, top = definition("Top"), declared("toys.test/v1", "Top", "a/t")

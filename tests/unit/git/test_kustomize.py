@@ -57,6 +57,17 @@ def test_an_overlay_is_built_and_then_selected(render, inside_kubectl):
     ]
 
 
+@pytest.mark.parametrize("cut_short", ["resources:", "kind: Kustomization", 'namespace: ""'])
+def test_a_kustomization_that_says_nothing_is_no_empty_commit(render, cut_short):
+    assert "is empty" in render({K: cut_short, "a.yaml": config_map("x")}, exits=1)
+
+
+def test_two_kustomizations_in_one_folder_are_refused(render):
+    files = {K: {"resources": ["base"]}, "base/kustomization.yml": {"resources": []}} | BASE
+
+    assert f"base/{K}: its folder also has kustomization.yml" in render(files, exits=1)
+
+
 NAMING_A_FILE = [
     lambda at: {"resources": [at]},
     lambda at: {"components": [at]},

@@ -138,6 +138,8 @@ def with_metadata(**fields):
         (declared("app/v1", "Deployment", "a/x"), 1, "must be of the group apps"),
         (declared("v1", "RoleBinding", "a/x"), 1, "must be of the group rbac."),
         (declared("core/v1", "Service", "a/x"), 1, "apiVersion must be v1"),
+        (config_map("x") | {"namespace": "a"}, 7, "namespace belongs under metadata"),
+        (declared("clusterregistry.k8s.io/v1", "Cluster", "c") | {"labels": {}}, 5, "indent it"),
         (config_map("a/x", value=1.10), 7, "data.value must be text"),
         (declared("v1", "Secret", "a/x", stringData={"pin": 8}), 7, "pin must be text"),
         (declared("v1", "Secret", "a/x", type="kubernetes.io/tls"), 6, "lacks a key"),

@@ -31,6 +31,7 @@ _ONLY_VALUE = {entries.MANAGED: "disabled", entries.DELETION: "detach", entries.
 _NOT_DECLARED = sorted(SERVER_SET | {"ownerReferences"})
 _BUILT_IN = {name.lower(): name for name in built_in_names()}
 _BUILT_IN_KINDS = {name.partition(".")[0]: name for name in reversed(built_in_names())}
+_OF_METADATA = ("name", "namespace", "labels", "annotations")
 _TEXTS = {CONFIG_MAP: "data", SECRET: "stringData"}
 _API_VERSION = re.compile(r"([a-z0-9][-a-z0-9.]{0,252}/)?[a-z][-a-z0-9]{0,62}")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]{0,62}")
@@ -82,6 +83,10 @@ def _flaws(entry: Entry) -> Iterator[tuple[str, str]]:
         # A custom kind's group has a dot, so this one would wait for ever, and prune likewise.
         group = home.partition(".")[2]
         yield "apiVersion", f"must be of the group {group}" if group else "must be v1"
+    if named.lower() in _BUILT_IN or entry.kind in entries.NEVER_APPLIED:
+        # It would be dropped, and the object go to other clusters or another namespace.
+        for key in (key for key in _OF_METADATA if key in obj):
+            yield key, "belongs under metadata: indent it"
     if (field := _TEXTS.get(kind_of(obj))) and isinstance(obj.get(field), dict):
         # YAML has by now made 1.1 of 1.10, 8 of 010, and true of yes.
         for key in (k for k, v in obj[field].items() if not isinstance(v, str | None)):

@@ -1,11 +1,18 @@
 """Commits that are refused for what they would do to the one before."""
 
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from functools import lru_cache
 
 from kubecast.dialects.git import entries
 from kubecast.dialects.git.entries import Entry
 from kubecast.dialects.git.repository import Repository, defined
+from kubecast.model.objects import kind_of, namespace_of
+from kubecast.model.scopes import built_in_scope
 from kubecast.model.status import Failure
+
+_ALIKE = 0.8
+_RIVALS_COMPARED = 10  # of the removed objects that had one name
 
 
 def removal_faults(before: Sequence[Entry], now: Repository) -> Iterator[Failure]:
@@ -22,3 +29,46 @@ def removal_faults(before: Sequence[Entry], now: Repository) -> Iterator[Failure
     for entry in now.entries:
         if entry.kind in removed:
             yield entry.fault("the commit removes its CRD: remove the object too, or keep the CRD")
+    yield from _misspelt(before, now)
+
+
+def _misspelt(before: Sequence[Entry], now: Repository) -> Iterator[Failure]:
+    """The object would be pruned, and what takes its place would wait for its kind for ever."""
+    known = {*now.definitions, *(entry.kind for entry in before)}
+    strangers = [e for e in now.entries if e.kind not in known and not _is_built_in(e)]
+    if not strangers:
+        return
+    kept = {(entry.kind, _place(entry)) for entry in now.entries}
+    removed: dict[tuple[str, str], list[Entry]] = {}
+    for entry in before:
+        if (entry.kind, _place(entry)) not in kept:
+            removed.setdefault(_place(entry), []).append(entry)
+    for entry in strangers:
+        for old in removed.get(_place(entry), [])[:_RIVALS_COMPARED]:
+            if _could_be_meant(old, entry):
+                yield entry.fault(
+                    f"it would prune the {old.object['apiVersion']} {old.kind[1]} of that name: "
+                    "if its kind is not misspelt, keep both, and remove that one in a later commit"
+                )
+
+
+def _could_be_meant(old: Entry, new: Entry) -> bool:
+    (old_group, old_kind), (group, kind) = old.kind, new.kind
+    if group == old_group:
+        return _likeness(old_kind.lower(), kind.lower()) >= _ALIKE
+    # Custom kinds do move to other groups.
+    is_near = ".k8s." in f".{group}" or _likeness(old_group, group) >= _ALIKE
+    return kind == old_kind and _is_built_in(old) and is_near
+
+
+@lru_cache(maxsize=1024)
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, one, other).ratio()
+
+
+def _is_built_in(entry: Entry) -> bool:
+    return built_in_scope(kind_of(entry.object)) is not None
+
+
+def _place(entry: Entry) -> tuple[str, str]:
+    return namespace_of(entry.object), entry.name
