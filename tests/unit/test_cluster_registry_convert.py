@@ -1,6 +1,7 @@
 """`kubecast convert` on ResourceSyncRules."""
 
 import pytest
+import yaml
 
 from tests.support.cluster_registry import (
     DISABLED,
@@ -18,7 +19,7 @@ from tests.support.cluster_registry import (
     removing,
     replacing,
 )
-from tests.support.converting import no_equivalent, run, same_copies
+from tests.support.converting import no_equivalent, run, same_copies, without_rules
 
 SHARE = {"group": "toys.example", "kind": "Widget"}
 GOLD = {"labels": [{"matchLabels": {"tier": "gold"}}]}
@@ -190,3 +191,14 @@ def test_a_built_in_rule_needs_nothing_in_its_place():
 
     assert (result.exit_code, result.stdout) == (0, "")
     assert "built into Cluster Registry" in result.stderr
+
+
+@pytest.mark.parametrize("override", [replacing("/spec/colour", "red"), removing("/spec/colour")])
+def test_a_path_that_must_be_there_still_must(override):
+    given = files(overriding(override))
+    rules = list(yaml.safe_load_all(run("convert", given).stdout))
+
+    for objects in (given, [*rules, *filter(without_rules, given)]):
+        result = run("plan", objects, "-o", "json")
+        assert (result.exit_code, yaml.safe_load(result.stdout)["items"]) == (1, [])
+        assert "PatchFailed" in result.stderr

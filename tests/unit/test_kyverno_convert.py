@@ -1,8 +1,9 @@
 """`kubecast convert` on policies: the same copies, or the field that has no equivalent."""
 
 import pytest
+import yaml
 
-from tests.support.converting import no_equivalent, planned, same_copies
+from tests.support.converting import no_equivalent, planned, run, same_copies
 from tests.support.policies import (
     NAME,
     clone,
@@ -35,6 +36,7 @@ OBJECTS = [
     secret(labels={"share": "y", "generate.kyverno.io/clone-source": ""}, metadata={"uid": "2"}),
     config_map("settings", "vault", labels={"share": "y"}),
     deployment("web", "shop", 3, labels={"a.io/tier": "front"}, annotations={"to": "vault"}),
+    obj("ClusterRole", "view", api_version="rbac.authorization.k8s.io/v1"),
     deployment("job", "shop2", 1, labels={"a.io/tier": "back"}),
 ]
 
@@ -72,6 +74,10 @@ CONVERTIBLE = {
     "quoted key": writing('{{ request.object.metadata.labels."a.io/tier" }}'),
     "function": writing("{{ join('-', [request.name, request.object.gone || 'none']) }}"),
     "jinja's own marks": writing(f"{{% x %}} {{# y #}} \\{{{{ z }}}} {{ {REPLICAS} }}"),
+    "map among text": writing("labels={{ request.object.metadata.labels }}"),
+    "cluster-scoped trigger": rule(
+        data(namespace="shop"), matching("ClusterRole"), exclude=matching(namespaces=["vault"])
+    ),
     "whole map": on_deployments(
         data(
             data={
@@ -86,6 +92,34 @@ CONVERTIBLE = {
 @pytest.mark.parametrize("name", CONVERTIBLE)
 def test_a_converted_rule_gives_the_same_copies(name):
     same_copies([policy(CONVERTIBLE[name]), *OBJECTS])
+
+
+@pytest.mark.parametrize("skips", [True, False])
+@pytest.mark.parametrize("generate", [data(), clone()])
+def test_copies_are_triggers_as_before(skips, generate):
+    spec = {"from": {"apiVersion": "v1", "kind": "Namespace", "names": ["shop"]}}
+    twin = obj("ReplicationRule", "twin", api_version="kubecast.io/v1alpha1")
+    given = policy(
+        rule(data(kind="Namespace", name="made", namespace="", data={}), matching("ClusterRole")),
+        rule(generate, matching("Namespace"), name="fill", skipBackgroundRequests=skips),
+    )
+
+    same_copies([given, twin | {"spec": spec | {"to": {"name": "twin"}}}, *OBJECTS])
+
+
+@pytest.mark.parametrize("to", [["shop", "vault"], "*"])
+def test_a_target_that_is_not_one_namespace_gets_no_copy(to):
+    given = policy(on_deployments(data(namespace="{{ request.object.spec.replicas }}")))
+    objects = [*OBJECTS[:3], deployment("web", "shop", to)]
+
+    rules = yaml.safe_load_all(run("convert", [given]).stdout)
+
+    for each in ([given], list(rules)):
+        assert yaml.safe_load(run("plan", [*each, *objects], "-o", "json").stdout)["items"] == []
+
+
+def test_that_a_duration_is_no_number_is_noted():
+    assert "such as 2h" in same_copies([policy(CONVERTIBLE["number"]), *OBJECTS])[1]
 
 
 def test_a_policy_stays_in_its_namespace():
@@ -129,6 +163,8 @@ LOOP = {"foreach": [{"list": "[`1`]", "apiVersion": "v1", "kind": "Namespace", "
         (on_deployments(exclude=matching(selector=TEAM)), "exclude.any[0]: a ReplicationRule can"),
         (on_deployments(resources={"selector": {"matchLabels": {"a": "*"}}}), "have no globs"),
         (rule(match=matching("Widget")), "write Widget as group/version/Kind"),
+        (rule(match=matching("ClusterRole", namespaces=["a"])), "has no namespace to select it"),
+        (rule(data({"a": "{{ request.namespace }}"}), matching("ClusterRole")), "cannot read `req"),
         (rule(validate={"deny": {}}), "validate: is not supported"),
     ],
 )

@@ -25,7 +25,7 @@ from kubecast.planning.dialect import Dialect
 from kubecast.planning.drafts import Draft, Namespaces, Source
 from kubecast.planning.hierarchy import depths, related
 from kubecast.planning.lookups import Lookups
-from kubecast.planning.names import render_name
+from kubecast.planning.names import is_namespace_name, render_name
 from kubecast.planning.objections import against
 from kubecast.planning.rule import Drafted, Rule, Scope
 from kubecast.planning.transform import Renderer
@@ -227,7 +227,9 @@ class _Copying:
         names = [] if found is None else found if isinstance(found, list) else [found]
         if not all(isinstance(name, str) for name in names):
             raise RenderError("NotNamespaceNames", _EXPRESSION)
-        return structs.replace(bounds, named=dict.fromkeys(sorted(filter(None, names))))
+        return structs.replace(
+            bounds, named=dict.fromkeys(sorted(filter(is_namespace_name, names)))
+        )
 
 
 def _query(text: str | None, field: str, names: frozenset[str]) -> Query | None:

@@ -19,7 +19,7 @@ from kubecast.dialects.kyverno.generate import GenerateRule
 from kubecast.dialects.kyverno.kinds import KindPattern
 from kubecast.dialects.kyverno.policy import Policy, admission_actions
 from kubecast.dialects.kyverno.spec import CLUSTER_POLICY, EXCEPTION, POLICY
-from kubecast.dialects.kyverno.translate import Selected, Translator
+from kubecast.dialects.kyverno.translate import ORDERS, Selected, Translator
 from kubecast.model.errors import InvalidRuleError
 from kubecast.model.objects import CONFIG_MAP, NAMESPACE, SECRET, Json, Kind, Object, Origin
 from kubecast.model.records.commands import Action, Cause
@@ -78,8 +78,13 @@ class _Conversion:
     def findings(self) -> Iterator[Finding]:
         rule, pattern = self._rule, self._pattern
         self._refuse()
-        triggers = [Selected(rule.rule.match, kind) for kind in self._trigger_kinds()]
+        triggers = [
+            Selected(rule.rule.match, kind, namespaced=self._files.is_namespaced(kind))
+            for kind in self._trigger_kinds()
+        ]
         for each in triggers:
+            if rule.rule.spec.skip_background_requests:
+                each.leave_out(labels.POLICY_NAME)
             operations = set(each.wanted.operations or ("CREATE", "UPDATE"))
             if not operations >= ({"CREATE", "UPDATE"} if rule.spec.synchronize else {"CREATE"}):
                 raise InvalidRuleError(
@@ -134,7 +139,7 @@ class _Conversion:
         return [pattern.exact] if pattern.exact else kinds
 
     def _of_data(self, trigger: Selected) -> Object:
-        pattern, to = self._pattern, Translator(trigger.kind)
+        pattern, to = self._pattern, Translator(trigger.kind, namespaced=trigger.namespaced)
         template = to.template(pattern.data)
         if not isinstance(template, dict):
             raise InvalidRuleError(pattern.data.field, "a template must be written as an object")
@@ -144,7 +149,7 @@ class _Conversion:
         if pattern.namespace.is_literal:
             namespaces = {"names": list(filter(None, [pattern.namespace.literal]))}
         elif not to.is_home(pattern.namespace):
-            namespaces = {"expression": to.text_query(pattern.namespace)}
+            namespaces = {"expression": to.text_query(pattern.namespace, only_text=True)}
         ((api_version, kind),) = pattern.kinds or ()
         tests = [*trigger.tests, *to.tests(self._rule.rule.preconditions)]
         source = {"apiVersion": trigger.kind.api_version, "kind": trigger.kind.kind}
@@ -153,6 +158,7 @@ class _Conversion:
             "names": [*trigger.wanted.names],
             "selector": trigger.selector,
             "where": " && ".join(tests),
+            "includeCopies": True,
         }
         marks = self._labels("trigger", trigger.kind, "source")
         marks[f"{labels.PREFIX}trigger-name"] = (
@@ -237,6 +243,9 @@ class _Conversion:
             rule.rule.preconditions.reads.names
         ):
             yield "a missing key is null in standard JMESPath, where Kyverno fails"
+        conditions = rule.rule.preconditions
+        if any(each.operator in ORDERS for each in (*(conditions.any or ()), *conditions.all)):
+            yield "a duration or a quantity, such as 2h or 1Gi, no longer compares with a number"
         if not pattern.is_clone and pattern.name.is_literal and triggers[0].kind != NAMESPACE:
             yield "two triggers that give the same object are now a Conflict"
         sources = rule.kinds() if pattern.is_clone else [each.kind for each in triggers]

@@ -17,12 +17,14 @@ from kubecast.expressions.kyverno.conditions import Condition
 from kubecast.expressions.query import Query
 from kubecast.model.errors import InvalidRuleError
 from kubecast.model.objects import NAMESPACE, Json, Kind, Object
-from kubecast.model.selection import is_literal
+from kubecast.model.selection import is_literal, matches_any
 
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 # Text that Kyverno compares as text, and not as a glob, a number, a quantity or a duration.
 _WORD = re.compile(r"(?:[A-Za-z][-\w./: ]*)?", re.ASCII)
-_ORDERS = {
+# Among other text, Kyverno writes a map or a list as JSON.
+_AS_TEXT = "{% with v = @ %}{{ v if v is string or v is none else v | tojson }}{% endwith %}"
+ORDERS = {
     "GreaterThan": ">",
     "GreaterThanOrEquals": ">=",
     "LessThan": "<",
@@ -33,14 +35,11 @@ _ORDERS = {
 class Translator:
     """For triggers of one kind, which a ReplicationRule's templates know as `root`."""
 
-    def __init__(self, trigger: Kind, root: str = "source") -> None:
+    def __init__(self, trigger: Kind, root: str = "source", *, namespaced: bool = False) -> None:
         self._root = root
-        home = "name" if trigger == NAMESPACE else "namespace"
-        self._members = {
-            "object": (),
-            "name": ("metadata", "name"),
-            "namespace": ("metadata", home),
-        }
+        self._members: dict[str, tuple[str, ...]] = {"object": (), "name": ("metadata", "name")}
+        if namespaced or trigger == NAMESPACE:
+            self._members["namespace"] = ("metadata", "namespace" if namespaced else "name")
 
     def path(self, expression: Expression) -> tuple[str | int, ...] | None:
         """Where a plain path leads in the trigger."""
@@ -53,7 +52,8 @@ class Translator:
         """Whether this is the trigger's namespace, or for a Namespace its name."""
         parts = variables.strings.get(variables.value, ())
         only = parts[0] if len(parts) == 1 else None
-        return isinstance(only, Expression) and self.path(only) == self._members["namespace"]
+        home = self._members.get("namespace")
+        return bool(home) and isinstance(only, Expression) and self.path(only) == home
 
     def query(self, expression: Expression) -> str:
         if (path := self.path(expression)) is not None:
@@ -73,12 +73,13 @@ class Translator:
             raise InvalidRuleError(field, f"it is not standard JMESPath: {error.cause}") from None
         return text
 
-    def text_query(self, variables: Variables) -> str:
+    def text_query(self, variables: Variables, *, only_text: bool = False) -> str:
         parts = [
             _json(part) if isinstance(part, str) else self.query(part)
             for part in variables.strings[variables.value]
         ]
-        return parts[0] if len(parts) == 1 else f"join('', [{', '.join(parts)}])"
+        is_bare = len(parts) == 1 and not only_text
+        return parts[0] if is_bare else f"join('', [{', '.join(parts)}])"
 
     def template(self, variables: Variables) -> Json:
         return self._template(variables.literal, variables)
@@ -93,13 +94,15 @@ class Translator:
             return [self._template(member, variables) for member in value]
         if not isinstance(value, str) or value not in variables.strings:
             return literal(value)
-        text = ""
-        for part in variables.strings[value]:
+        text, parts = "", variables.strings[value]
+        for part in parts:
             if isinstance(part, str):
                 text += literal(part)
             else:
                 # A brace just before a variable would run into Jinja's own.
-                text = re.sub(r"\{\Z", "{{ '{' }}", text) + f"{{{{ {self._jinja(part)} }}}}"
+                text = re.sub(r"\{\Z", "{{ '{' }}", text)
+                is_plain = len(parts) == 1 or _holds_text(self.path(part))
+                text += ("{{ @ }}" if is_plain else _AS_TEXT).replace("@", self._jinja(part))
         return text
 
     def _jinja(self, expression: Expression) -> str:
@@ -122,8 +125,8 @@ class Translator:
                 return f"{found} == {_json(value)}"
             if is_word and condition.operator in ("NotEquals", "NotEqual"):
                 return f"!contains([`null`, {_json(value)}], {found})"
-            if condition.operator in _ORDERS and type(value) in (int, float):
-                return f"to_number({found}) {_ORDERS[condition.operator]} {_json(value)}"
+            if condition.operator in ORDERS and type(value) in (int, float):
+                return f"to_number({found}) {ORDERS[condition.operator]} {_json(value)}"
         cause = "only a variable that equals a word, or is compared with a number, converts"
         raise InvalidRuleError(condition.field, cause)
 
@@ -131,8 +134,9 @@ class Translator:
 class Selected:
     """The objects of one kind that a match selects, as selections and as tests for `where`."""
 
-    def __init__(self, match: Match, kind: Kind) -> None:
+    def __init__(self, match: Match, kind: Kind, *, namespaced: bool) -> None:
         self.kind = kind
+        self.namespaced = namespaced
         ways = [
             _all_of(way) for way in match.match.ways if all(each.is_about(kind) for each in way)
         ]
@@ -149,6 +153,15 @@ class Selected:
             "exclude": [name for way in match.exclude.ways for name in self._excluded(way)],
             "selector": _selector(wanted.namespace_selector, field),
         }
+        if not namespaced and kind != NAMESPACE:
+            excludes_all = matches_any(tuple(self.namespaces["exclude"]), "")
+            if wanted.namespaces or wanted.namespace_selector or excludes_all:
+                raise InvalidRuleError(field, f"a {kind.kind} has no namespace to select it by")
+            self.namespaces = {}
+
+    def leave_out(self, label: str) -> None:
+        absent = {"key": label, "operator": "DoesNotExist"}
+        self.selector["matchExpressions"] = [*self.selector.get("matchExpressions", ()), absent]
 
     def _excluded(self, way: Sequence[Filter]) -> tuple[str, ...]:
         if not all(each.is_about(self.kind) for each in way):
@@ -200,6 +213,13 @@ def _annotated(key: str, value: str, field: str) -> str:
     if not is_literal(key) or not (is_literal(value) or value in ("*", "?*")):
         raise InvalidRuleError(field, "of globs in annotations, only the values * and ?* convert")
     return {"?*": found, "*": f"{found} != `null`"}.get(value, f"{found} == {_json(value)}")
+
+
+def _holds_text(path: Sequence[str | int] | None) -> bool:
+    match path:
+        case ("metadata", "name" | "namespace" | "uid") | ("metadata", "labels" | "annotations", _):
+            return True
+    return False
 
 
 def _query_path(path: Sequence[str | int]) -> str:

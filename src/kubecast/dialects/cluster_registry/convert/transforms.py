@@ -73,20 +73,24 @@ class Transformation:
         *parents, last = override.path
         field, kind = f"{override.field}.path", self._mutation.kind
         always_there = [*_MAPS, ("data",)] if kind in (SECRET, CONFIG_MAP) else _MAPS
-        is_there = tuple(step.key for step in parents) in always_there
-        if any(step.optional for step in parents) and not is_there:
+        within = tuple(step.key for step in parents)
+        if any(step.optional for step in parents) and within not in always_there:
             raise InvalidRuleError(field, "a JSON patch makes no missing parent of its path")
         pointer = "".join(f"/{_word(step, field)}" for step in override.path)
+        # It may be missing, or sanitised away. Otherwise its absence must fail, as it did.
+        is_kept = within == ("data",) or (
+            built_in_scope(kind) is None and override.path[0].key not in ("metadata", "status")
+        )
+        may_lack = last.form == "key" and (last.optional or not is_kept)
         if override.replaces:
-            is_swap = last.form == "index" and last.insert is None
+            is_swap = not may_lack and last.form != "end" and last.insert is None
             yield {
                 "op": "replace" if is_swap else "add",
                 "path": pointer,
                 "value": self._value(override),
             }
             return
-        # It may be missing, or of a built-in kind sanitised away. Then adding it makes sure.
-        if last.form == "key" and (last.optional or is_there or built_in_scope(kind) is not None):
+        if may_lack:
             yield {"op": "add", "path": pointer, "value": ""}
         yield {"op": "remove", "path": pointer}
 
