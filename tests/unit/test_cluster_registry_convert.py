@@ -202,3 +202,13 @@ def test_a_path_that_must_be_there_still_must(override):
         result = run("plan", objects, "-o", "json")
         assert (result.exit_code, yaml.safe_load(result.stdout)["items"]) == (1, [])
         assert "PatchFailed" in result.stderr
+
+
+def test_an_override_of_a_status_that_is_not_copied_changes_nothing():
+    same_copies(files(overriding(replacing("/status/ok", "no"))))
+
+
+def test_an_override_within_what_is_sanitised_away_has_no_equivalent():
+    said = no_equivalent(files(overriding(removing("/metadata/finalizers/0"))))
+
+    assert "a field that a copy does not have" in said

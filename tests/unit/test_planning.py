@@ -283,3 +283,17 @@ def test_a_runaway_template_is_not_run_for_every_source_and_namespace(monkeypatc
     for source in runaways[1:]:
         world.delete("hub", source)
     assert world.states() == PLACED
+
+
+def test_a_mistyped_namespace_from_an_expression_keeps_the_copies_and_is_reported():
+    rule = a_rule(to={"namespaces": {"expression": "[source.data.to, 'b']"}})
+    world = Planning()
+    world.put("hub", rule, a_source(to="a"))
+    assert world.states() == PLACED
+
+    world.put("hub", a_source(to="A "))
+
+    assert world.states() == PLACED
+    assert "InvalidName" in world.share(rule).failures[0].message
+    world.put("hub", a_source(to="b"))
+    assert world.states() == {"a/app": "Delete", "b/app": "Placed"}

@@ -29,7 +29,7 @@ from kubecast.planning.names import is_namespace_name, render_name
 from kubecast.planning.objections import against
 from kubecast.planning.rule import Drafted, Rule, Scope
 from kubecast.planning.transform import Renderer
-from kubecast.planning.verdicts import unmatched
+from kubecast.planning.verdicts import hold_for, unmatched
 
 _SOURCE_NAMES = frozenset({"source", "sourceCluster", "sourceNamespace"})
 _SELECTING_FIELDS = ("from", "to", "transform")
@@ -183,6 +183,11 @@ class _Copying:
             yield unmatched("spec.from.where does not hold for the source")
             return
         namespaces = self._namespaces(source)
+        if self._expression and not all(map(is_namespace_name, named := namespaces.named or ())):
+            # A mistyped name must not withdraw the copy from the namespace that was meant.
+            yield hold_for(RenderError("InvalidName", _EXPRESSION, "expected namespaces' names"))
+            valid = dict.fromkeys(filter(is_namespace_name, named))
+            namespaces = structs.replace(namespaces, named=valid)
         kind = body.kind if body else self.request.type
         if body is None:
             namespaced = True
@@ -227,9 +232,7 @@ class _Copying:
         names = [] if found is None else found if isinstance(found, list) else [found]
         if not all(isinstance(name, str) for name in names):
             raise RenderError("NotNamespaceNames", _EXPRESSION)
-        return structs.replace(
-            bounds, named=dict.fromkeys(sorted(filter(is_namespace_name, names)))
-        )
+        return structs.replace(bounds, named=dict.fromkeys(sorted(filter(None, names))))
 
 
 def _query(text: str | None, field: str, names: frozenset[str]) -> Query | None:

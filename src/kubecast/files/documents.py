@@ -26,7 +26,7 @@ _DATA_FIELDS = {
     "Secret": ("data", "stringData", "type", "immutable"),
     "ConfigMap": ("data", "binaryData", "immutable"),
 }
-_METADATA_FIELDS = (
+METADATA_FIELDS = (
     *("name", "generateName", "namespace", "labels", "annotations", "finalizers", "selfLink"),
     *("uid", "resourceVersion", "generation", "ownerReferences", "managedFields", "clusterName"),
     *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
@@ -203,7 +203,7 @@ def _items(document: Document) -> Iterator[Document]:
 
 def _check_metadata(document: Document, unnamed: bool) -> None:
     metadata = _mapping(document, "metadata", document.obj.get("metadata"))
-    _check_spelling(document, "metadata.", metadata, _METADATA_FIELDS)
+    _check_spelling(document, "metadata.", metadata, METADATA_FIELDS)
     is_generated = unnamed and "generateName" in metadata and metadata.get("name") in (None, "")
     naming = "generateName" if is_generated else "name"
     _require_text(document, f"metadata.{naming}", metadata.get(naming))

@@ -4,10 +4,10 @@ The source is never changed, and whatever is not edited is shared with it. A par
 have the expected shape is left for the API server to judge.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from kubecast.model.objects import Json, Object, group_of
+from kubecast.model.objects import Json, Kind, Object, group_of
 from kubecast.model.selection import matches_any
 
 SERVER_SET = frozenset(
@@ -50,6 +50,10 @@ _CA_SWITCHES = (
 )
 
 
+def _always(_source: Object) -> bool:
+    return True
+
+
 class _Strip(NamedTuple):
     """Removes, at a dotted path (`*`: each member of a list), the keys or entries that match.
 
@@ -58,7 +62,7 @@ class _Strip(NamedTuple):
 
     path: str
     globs: tuple[str, ...]
-    when: Callable[[Object], bool] = lambda source: True
+    when: Callable[[Object], bool] = _always
 
 
 def _at(value: Json, *path: str) -> Json:
@@ -174,6 +178,17 @@ def sanitise(source: Object, *, keep_status: bool = False) -> Object:
             copy = _stripped(copy, strip.path.split(".") if strip.path else [], globs)
     copy.setdefault("metadata", {})
     return copy
+
+
+def removable_parts(kind: Kind, path: Sequence[str]) -> Iterator[tuple[int, bool]]:
+    """How far along a path, in which `*` is an index, `sanitise` may cut, and if it always does."""
+    if path[0] == "metadata" and len(path) > 1 and path[1] in _NOT_COPIED:
+        yield 2, True
+    for strip in _BY_KIND.get((kind.group, kind.kind), ()):
+        place = strip.path.split(".") if strip.path else []
+        steps, rest = list(path[: len(place)]), path[len(place) :]
+        if steps == place and rest and _matches(strip.globs, rest[0]):
+            yield len(place) + 1, strip.when is _always
 
 
 def _portable_metadata(metadata: Json) -> Object:

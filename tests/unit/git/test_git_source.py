@@ -262,6 +262,15 @@ def test_a_misspelt_kind_prunes_nothing(repo, right, written, is_refused):
             assert "would prune" not in story.ready(story.source)[1]
 
 
+def test_a_misspelt_kind_is_not_hidden_by_another_clusters_object_of_that_name(repo):
+    here, there = (config_map("a/x", {NAMES: name}) for name in ("hub", "east"))
+    story = Story(repo, {"a.yaml": [here, there]})
+
+    story.push({"a.yaml": [here | {"kind": "ConfgMap"}, there]})
+
+    assert "it would prune the v1 ConfigMap" in story.ready(story.source)[1]
+
+
 @pytest.mark.parametrize(("annotations", "stays"), [(None, True), ({NAMES: "east"}, False)])
 def test_a_deselected_crd_stays_where_its_objects_do(repo, annotations, stays):
     crd, top = definition("Top"), declared("toys.test/v1", "Top", "a/t")

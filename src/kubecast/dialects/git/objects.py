@@ -7,6 +7,7 @@ from kubecast.dialects.git import entries
 from kubecast.dialects.git.entries import BlockedError, Entry, block_on, entry_of
 from kubecast.dialects.git.ordering import dependencies_in
 from kubecast.files import Document
+from kubecast.files.documents import METADATA_FIELDS
 from kubecast.model import marks
 from kubecast.model.errors import Reason, RenderError
 from kubecast.model.objects import (
@@ -83,10 +84,8 @@ def _flaws(entry: Entry) -> Iterator[tuple[str, str]]:
         # A custom kind's group has a dot, so this one would wait for ever, and prune likewise.
         group = home.partition(".")[2]
         yield "apiVersion", f"must be of the group {group}" if group else "must be v1"
-    if named.lower() in _BUILT_IN or entry.kind in entries.NEVER_APPLIED:
-        # It would be dropped, and the object go to other clusters or another namespace.
-        for key in (key for key in _OF_METADATA if key in obj):
-            yield key, "belongs under metadata: indent it"
+    is_known = named.lower() in _BUILT_IN or entry.kind in entries.NEVER_APPLIED
+    yield from _misplaced(obj, is_known=is_known)
     if (field := _TEXTS.get(kind_of(obj))) and isinstance(obj.get(field), dict):
         # YAML has by now made 1.1 of 1.10, 8 of 010, and true of yes.
         for key in (k for k, v in obj[field].items() if not isinstance(v, str | None)):
@@ -107,6 +106,19 @@ def _flaws(entry: Entry) -> Iterator[tuple[str, str]]:
     for key, value in entry.annotations.items():
         if cause := _annotation_flaw(entry, key, value):
             yield f"metadata.annotations.{key}", cause
+
+
+def _misplaced(obj: Object, *, is_known: bool) -> Iterator[tuple[str, str]]:
+    """Each would be dropped, and the object go to other clusters or another namespace."""
+    metadata = obj["metadata"]
+    # A custom kind can have such fields of its own, as OpenShift's Template has labels.
+    for key in _OF_METADATA if is_known else ("namespace", "annotations"):
+        if key in obj and (is_known or key not in metadata):
+            yield key, "belongs under metadata: indent it"
+    is_bare = any(metadata.get(section, {}) is None for section in ("labels", "annotations"))
+    for key in metadata:
+        if key not in METADATA_FIELDS and (is_bare or not key.isalnum()):
+            yield f"metadata.{key}", "belongs under labels or annotations: indent it"
 
 
 def _annotation_flaw(entry: Entry, key: str, value: str) -> str:

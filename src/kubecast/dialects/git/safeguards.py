@@ -1,8 +1,9 @@
 """Commits that are refused for what they would do to the one before."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from kubecast.dialects.git import entries
 from kubecast.dialects.git.entries import Entry
@@ -38,13 +39,15 @@ def _misspelt(before: Sequence[Entry], now: Repository) -> Iterator[Failure]:
     strangers = [e for e in now.entries if e.kind not in known and not _is_built_in(e)]
     if not strangers:
         return
-    kept = {(entry.kind, _place(entry)) for entry in now.entries}
-    removed: dict[tuple[str, str], list[Entry]] = {}
+    place = partial(_place, by_folder=now.hierarchy is not None)
+    kept = {(entry.kind, place(entry)) for entry in now.entries}
+    removed: dict[tuple[str, ...], list[Entry]] = {}
     for entry in before:
-        if (entry.kind, _place(entry)) not in kept:
-            removed.setdefault(_place(entry), []).append(entry)
+        stays = entries.DELETION in entry.annotations or entries.MANAGED in entry.annotations
+        if not (stays or (entry.kind, place(entry)) in kept):
+            removed.setdefault(place(entry), []).append(entry)
     for entry in strangers:
-        for old in removed.get(_place(entry), [])[:_RIVALS_COMPARED]:
+        for old in removed.get(place(entry), [])[:_RIVALS_COMPARED]:
             if _could_be_meant(old, entry):
                 yield entry.fault(
                     f"it would prune the {old.object['apiVersion']} {old.kind[1]} of that name: "
@@ -70,5 +73,7 @@ def _is_built_in(entry: Entry) -> bool:
     return built_in_scope(kind_of(entry.object)) is not None
 
 
-def _place(entry: Entry) -> tuple[str, str]:
-    return namespace_of(entry.object), entry.name
+def _place(entry: Entry, *, by_folder: bool) -> tuple[str, ...]:
+    """All that decides where it goes."""
+    home = posixpath.dirname(entry.file) if by_folder else namespace_of(entry.object)
+    return home, entry.name, *(entry.annotations.get(key, "") for key in entries.SELECTING)

@@ -10,8 +10,8 @@ from kubecast.dialects.cluster_registry.spec import Edits
 from kubecast.dialects.conversion import literal
 from kubecast.model.errors import InvalidRuleError
 from kubecast.model.objects import CONFIG_MAP, SECRET, Json, Object
-from kubecast.model.scopes import built_in_scope
 from kubecast.planning.body import is_annotation_key
+from kubecast.planning.sanitise import removable_parts
 
 _MAPS = [("metadata", "labels"), ("metadata", "annotations")]
 
@@ -77,11 +77,15 @@ class Transformation:
         if any(step.optional for step in parents) and within not in always_there:
             raise InvalidRuleError(field, "a JSON patch makes no missing parent of its path")
         pointer = "".join(f"/{_word(step, field)}" for step in override.path)
-        # It may be missing, or sanitised away. Otherwise its absence must fail, as it did.
-        is_kept = within == ("data",) or (
-            built_in_scope(kind) is None and override.path[0].key not in ("metadata", "status")
-        )
-        may_lack = last.form == "key" and (last.optional or not is_kept)
+        keys = [step.key if step.form == "key" else "*" for step in override.path]
+        if keys[0] == "status" and not self._mutation.syncs_status:
+            return
+        cuts = list(removable_parts(kind, keys))
+        if any(always and depth < len(keys) for depth, always in cuts):
+            raise InvalidRuleError(field, "it leads into a field that a copy does not have")
+        # Where it may be neither missing nor sanitised away, its absence must fail, as it did.
+        is_removable = keys[0] == "metadata" or any(depth == len(keys) for depth, _ in cuts)
+        may_lack = last.form == "key" and (last.optional or is_removable)
         if override.replaces:
             is_swap = not may_lack and last.form != "end" and last.insert is None
             yield {
