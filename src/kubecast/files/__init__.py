@@ -2,6 +2,7 @@
 
 from kubecast.files.documents import (
     MAX_FILE_BYTES,
+    METADATA_FIELDS,
     Document,
     decode_text,
     parse_objects,
@@ -13,6 +14,7 @@ from kubecast.files.trees import FileError
 
 __all__ = [
     "MAX_FILE_BYTES",
+    "METADATA_FIELDS",
     "Document",
     "FileError",
     "decode_text",

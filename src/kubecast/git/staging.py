@@ -39,7 +39,11 @@ _REMOTE = re.compile(r"^[^/]*[:@]|://|^github\.com[/:]|\?", re.I)
 
 
 def kustomization_in(tree: Tree, folder: Node) -> str | None:
-    return next((name for name in NAMES if name in tree.children(folder.path)), None)
+    return next(_kustomizations_in(tree, folder), None)
+
+
+def _kustomizations_in(tree: Tree, folder: Node) -> Iterator[str]:
+    return (name for name in NAMES if name in tree.children(folder.path))
 
 
 class Stage:
@@ -54,11 +58,12 @@ class Stage:
     def add(self, folder: str, node: Node) -> Document:
         """Gives the folder's kustomization."""
         self._folders.add(folder)
-        file = posixpath.join(folder, kustomization_in(self._tree, node) or NAMES[0])
+        name, *others = [*_kustomizations_in(self._tree, node)] or NAMES[:1]
+        file = posixpath.join(folder, name)
         found = self._tree.find(file)
         if found is None or found.type != "file":
             raise FileError(folder, None, "it has no kustomization.yaml")
-        if others := [name for name in NAMES if name in self._tree.children(node.path)][1:]:
+        if others:
             raise FileError(file, None, f"its folder also has {others[0]}: keep only one")
         if len(self._folders) > MAX_KUSTOMIZATIONS:
             raise FileError(file, None, f"there are over {MAX_KUSTOMIZATIONS} kustomizations")

@@ -8,12 +8,11 @@ from kubecast.dialects.kyverno import KYVERNO
 from kubecast.model import marks
 from kubecast.model.cluster import ClusterFacts
 from kubecast.model.limits import Limit, parse_kinds
-from kubecast.model.objects import place_of
 from kubecast.model.records.commands import Content
-from kubecast.model.records.control import Approval, approval_key
 from kubecast.model.records.envelope import Change
 from kubecast.model.records.events import FACTS_KEY, Facts
 from kubecast.model.records.repositories import RepositoryFile, Revision
+from tests.support.git_story import BOTH, TWO, Story, is_marked
 from tests.support.repositories import (
     BY_CLUSTER,
     BY_NAMESPACE,
@@ -25,49 +24,10 @@ from tests.support.repositories import (
     GitWorld,
     config_map,
     declared,
-    definition,
     git_source,
     namespace,
     selector,
 )
-
-TWO = {"x.yaml": config_map("a/x"), "y.yaml": config_map("a/y")}
-BOTH = {"a/x": "1", "a/y": "1"}
-
-
-class Story(GitWorld):
-    def __init__(self, repo, files, *clusters, **spec):
-        super().__init__("hub", *clusters)
-        self.repo, self.hub, self.source = repo, self["hub"], git_source(repo.url, **spec)
-        self.hub.put(self.source)
-        self.first = self.push(files)
-
-    def push(self, files):
-        commit = self.repo.commit(files)
-        self.fetch()
-        return commit
-
-    def edit(self, **spec):
-        self.source["spec"] = self.source["spec"] | spec
-        self.hub.put(self.source)
-
-    def commits(self):
-        status = self.hub.get("GitSource", "config", group="kubecast.io")["status"] = self.status(
-            self.source
-        )
-        return {each["name"]: each.get("commit") for each in status["clusters"]}
-
-    def approve(self):
-        (edit,) = self.plans["hub"].held[next(iter(self.plans["hub"].held))]
-        assert f"kubecast approve {edit}" in self.ready(self.source)[1]
-        approval = Approval(edit, "", len(self.commands["hub"]), "someone")
-        self._witness.hear("control", "hub", approval_key(edit), approval)
-        self.plans["hub"].approve(edit, approval.through)
-        self.settle()
-
-
-def is_marked(obj):
-    return marks.RULE in obj["metadata"].get("annotations", {})
 
 
 def test_one_fetch_serves_the_fleet_and_selectors_see_the_hubs_labels(repo):
@@ -188,109 +148,6 @@ def test_a_cluster_that_an_edit_adds_never_gets_the_old_folder(repo):
     story.fetch()
 
     assert story.values() == story.values("east") == {"a/prod": "1"}
-
-
-def test_deletions_over_the_limit_wait_for_approval_through_later_commits(repo):
-    story = Story(repo, TWO, deletionLimit=1)
-
-    story.push(dict.fromkeys(TWO))
-    story.push({"z.yaml": config_map("a/z")})
-    story.restart_planners()
-
-    assert story.values() == BOTH | {"a/z": "1"}
-    assert story.ready(story.source)[0] == "DeletionsHeld"
-    story.approve()
-    assert story.values() == {"a/z": "1"}
-
-
-def test_a_commit_that_removes_every_namespace_is_refused(repo):
-    story = Story(repo, {"a.yaml": namespace("a"), "b.yaml": namespace("b")})
-
-    story.push({"a.yaml": None, "b.yaml": None})
-    assert "removes all 2 Namespaces" in story.ready(story.source)[1]
-    story.push({"a.yaml": namespace("a")})
-    assert (bool(story.hub.get("Namespace", "a")), story.hub.get("Namespace", "b")) == (True, None)
-    story.push({"a.yaml": None})
-
-    assert story.hub.get("Namespace", "a") is None
-
-
-def test_a_cluster_that_would_lose_every_namespace_waits_for_approval(repo):
-    story = Story(repo, {"a.yaml": [namespace("a"), namespace("b")]})
-
-    story.push({"a.yaml": [namespace(name, {NAMES: "hbu"}) for name in "ab"]})
-
-    assert story.hub.get("Namespace", "a")
-    story.approve()
-    assert story.hub.get("Namespace", "a") is None
-
-
-@pytest.mark.parametrize("after", [None, definition("Top") | {"metadata": {"name": "top.test"}}])
-def test_a_crd_cannot_go_while_its_objects_remain(repo, after):
-    story = Story(
-        repo, {"a.yaml": definition("Top"), "b.yaml": declared("toys.test/v1", "Top", "a/t")}
-    )
-
-    story.push({"a.yaml": after})
-
-    assert story.ready(story.source)[1].startswith("b.yaml:1: Top t: the commit removes its CRD")
-
-
-@pytest.mark.parametrize(
-    ("right", "written", "is_refused"),
-    [
-        (("v1", "ResourceQuota"), ("v1", "ResourceQouta"), True),
-        (("v1", "Secret"), ("v1", "Secert"), True),
-        (("rbac.authorization.k8s.io/v1", "Role"), ("rbac.k8s.io/v1", "Role"), True),
-        (("networking.k8s.io/v1", "Ingress"), ("networking.k8.io/v1", "Ingress"), True),
-        (("toys.test/v1", "Top"), ("toys.test/v1", "top"), True),
-        (("v1", "Service"), ("serving.knative.dev/v1", "Service"), False),
-        (("toys.test/v1", "Top"), ("toys.test/v1", "Kite"), False),
-    ],
-)
-def test_a_misspelt_kind_prunes_nothing(repo, right, written, is_refused):
-    old, new = declared(*right, "a/x"), declared(*written, "a/x")
-    story = Story(repo, {"a.yaml": definition("Top"), "b.yaml": old})
-
-    story.push({"b.yaml": new})
-
-    said = story.ready(story.source)[1]
-    assert said.startswith(f"b.yaml:1: {written[1]} x: it would prune the") is is_refused
-    if is_refused:
-        for objects in ([old, new], [new]):
-            story.push({"b.yaml": objects})
-            assert "would prune" not in story.ready(story.source)[1]
-
-
-def test_a_misspelt_kind_is_not_hidden_by_another_clusters_object_of_that_name(repo):
-    here, there = (config_map("a/x", {NAMES: name}) for name in ("hub", "east"))
-    story = Story(repo, {"a.yaml": [here, there]})
-
-    story.push({"a.yaml": [here | {"kind": "ConfgMap"}, there]})
-
-    assert "it would prune the v1 ConfigMap" in story.ready(story.source)[1]
-
-
-@pytest.mark.parametrize(("annotations", "stays"), [(None, True), ({NAMES: "east"}, False)])
-def test_a_deselected_crd_stays_where_its_objects_do(repo, annotations, stays):
-    crd, top = definition("Top"), declared("toys.test/v1", "Top", "a/t")
-    story = Story(repo, {"a.yaml": [crd, top]})
-
-    crd["metadata"]["annotations"], top["metadata"]["annotations"] = {NAMES: "east"}, annotations
-    story.push({"a.yaml": [crd, top]})
-
-    assert (place_of(crd) in story.hub.objects) == stays
-    assert story.ready(story.source)[0] == "Synced"
-
-
-def test_system_namespaces_and_those_with_declared_objects_stay(repo):
-    story = Story(repo, TWO | {"n.yaml": [namespace(n) for n in ("a", "kube-public", "last")]})
-
-    story.push({"n.yaml": namespace("last")})
-    assert story.values() == BOTH
-    story.push(dict.fromkeys(TWO))
-
-    assert not any(is_marked(story.hub.get("Namespace", name)) for name in ("a", "kube-public"))
 
 
 def test_an_undeclared_namespace_is_left_alone_if_it_is_there_and_yields_to_a_declared_one(repo):

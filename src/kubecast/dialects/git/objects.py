@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from kubecast.dialects.git import entries
 from kubecast.dialects.git.entries import BlockedError, Entry, block_on, entry_of
 from kubecast.dialects.git.ordering import dependencies_in
-from kubecast.files import Document
-from kubecast.files.documents import METADATA_FIELDS
+from kubecast.files import METADATA_FIELDS, Document
 from kubecast.model import marks
 from kubecast.model.errors import Reason, RenderError
 from kubecast.model.objects import (

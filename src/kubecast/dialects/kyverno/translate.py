@@ -22,8 +22,6 @@ from kubecast.model.selection import is_literal, matches_any
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 # Text that Kyverno compares as text, and not as a glob, a number, a quantity or a duration.
 _WORD = re.compile(r"(?:[A-Za-z][-\w./: ]*)?", re.ASCII)
-# Among other text, Kyverno writes a map or a list as JSON.
-_AS_TEXT = "{% with v = @ %}{{ v if v is string or v is none else v | tojson }}{% endwith %}"
 ORDERS = {
     "GreaterThan": ">",
     "GreaterThanOrEquals": ">=",
@@ -102,7 +100,8 @@ class Translator:
                 # A brace just before a variable would run into Jinja's own.
                 text = re.sub(r"\{\Z", "{{ '{' }}", text)
                 is_plain = len(parts) == 1 or _holds_text(self.path(part))
-                text += ("{{ @ }}" if is_plain else _AS_TEXT).replace("@", self._jinja(part))
+                jinja = self._jinja(part)
+                text += f"{{{{ {jinja} }}}}" if is_plain else _as_text(jinja)
         return text
 
     def _jinja(self, expression: Expression) -> str:
@@ -213,6 +212,12 @@ def _annotated(key: str, value: str, field: str) -> str:
     if not is_literal(key) or not (is_literal(value) or value in ("*", "?*")):
         raise InvalidRuleError(field, "of globs in annotations, only the values * and ?* convert")
     return {"?*": found, "*": f"{found} != `null`"}.get(value, f"{found} == {_json(value)}")
+
+
+def _as_text(jinja: str) -> str:
+    """Among other text, Kyverno writes a map or a list as JSON."""
+    shown = "{{ v if v is string or v is none else v | tojson }}"
+    return f"{{% with v = {jinja} %}}{shown}{{% endwith %}}"
 
 
 def _holds_text(path: Sequence[str | int] | None) -> bool:
