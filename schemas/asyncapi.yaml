@@ -51,6 +51,8 @@ channels:
         $ref: '#/components/messages/cluster-hold'
       repository-file:
         $ref: '#/components/messages/repository-file'
+      shelf:
+        $ref: '#/components/messages/shelf'
       revision:
         $ref: '#/components/messages/revision'
   commands:
@@ -381,7 +383,7 @@ components:
       x-sealed-body: records/cluster-hold.json
     repository-file:
       name: io.kubecast.repository-file
-      summary: A file's objects. Those of a large file take several records.
+      summary: A file's objects, or one part of a large file's. As a record, it is a shelf of one.
       payload:
         allOf:
         - $ref: records/envelope.json#/$defs/Envelope
@@ -395,6 +397,22 @@ components:
             description: The event's subject.
           bindingVersion: 0.5.0
       x-sealed-body: records/repository-file.json
+    shelf:
+      name: io.kubecast.shelf
+      summary: Neighbouring files, which share a record since that costs more than a small file does.
+      payload:
+        allOf:
+        - $ref: records/envelope.json#/$defs/Envelope
+        - properties:
+            type:
+              const: io.kubecast.shelf
+      bindings:
+        kafka:
+          key:
+            type: string
+            description: The event's subject.
+          bindingVersion: 0.5.0
+      x-sealed-body: records/shelf.json
     revision:
       name: io.kubecast.revision
       summary: The last good commit, and what became of the newest attempt to read one.

@@ -17,7 +17,7 @@ from kubecast.model.records.commands import (
     target_key,
 )
 from kubecast.model.records.events import Observed, answer_key, mark_key, object_key
-from kubecast.model.records.repositories import REPOSITORY, RepositoryFile, file_key, revision_key
+from kubecast.model.records.repositories import REPOSITORY, revision_key, shelf_key
 from kubecast.model.requests import NAMESPACES
 from kubecast.model.rule import Mode
 from kubecast.planning.cluster_plan import ClusterPlan
@@ -57,9 +57,14 @@ def evidence_for(
 
     def files(written: Provenance) -> Iterator[Evidence]:
         published = plan.fleet.view(rule.cluster).repositories.get(rule)
-        parts = (f for f in published.files.values() if f.path == written.file) if published else ()
-        holding = (f for f in parts if any(name_of(d.object) == target.name for d in f.objects))
-        key = file_key(rule, next(holding, RepositoryFile(written.file, "")).id)
+        holding = (
+            shelf_id
+            for shelf_id, shelf in (published.shelves.items() if published else ())
+            for file in shelf.files
+            if file.path == written.file
+            and any(name_of(each.object) == target.name for each in file.objects)
+        )
+        key = shelf_key(rule, next(holding, ""))
         found = record("file", written.file, "events", rule.cluster, key)
         yield replace(found, provenance={"commit": written.commit})
         if published and published.revision:

@@ -5,13 +5,13 @@ nobody without the key can move a record, alter it, or turn it into a removal.
 """
 
 import os
-import zlib
 from binascii import b2a_base64
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from isal import isal_zlib as zlib  # the same format, several times as fast
 
 from kubecast import __version__
 from kubecast.log.interface import MAX_RECORD_BYTES, Entry, Message
@@ -28,6 +28,7 @@ _MAX_OPENED_BYTES = 2 * MAX_RECORD_BYTES
 # Below this, zlib takes longer than all the rest of sealing and opening, and saves few bytes.
 _COMPRESS_FROM_BYTES = 4096
 _PLAIN, _DEFLATED = b"\x00", b"\x01"
+_DeflateError = cast("type[Exception]", zlib.error)  # its stub says that it is an instance
 _NONCE_BYTES = 12
 _DATA = b',"data_base64":"'
 
@@ -156,7 +157,7 @@ def _unsealed(cipher: AESGCM, head: bytes, data: bytes) -> bytes | None:
 def _decode(type_name: str, plain: bytes) -> Payload[Model]:
     try:
         return _DECODERS[type_name].decode(_unpack(plain))
-    except (ValueError, RecursionError, zlib.error):
+    except (ValueError, RecursionError, _DeflateError):
         return _UNREADABLE
 
 

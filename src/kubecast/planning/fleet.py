@@ -265,9 +265,9 @@ class ClusterView:
             if isinstance(body, Observed):
                 self.members[origin.name] = _member(body.object)
 
-    def _apply_repository(self, rule: Origin, file_id: str, body: Model) -> Origin:
+    def _apply_repository(self, rule: Origin, shelf_id: str, body: Model) -> Origin:
         published = self.repositories.setdefault(rule, Published())
-        published.apply(file_id, body)
+        published.apply(shelf_id, body)
         if published.is_empty:
             del self.repositories[rule]
         return rule.at(REPOSITORY)

@@ -125,7 +125,7 @@ class Inquiry:
         """Whether the rule's repository has an object of this kind and name, for any cluster."""
         rule = self._route.rule.id
         published = self._fleet.view(rule.cluster).repositories.get(rule)
-        files = published.files.values() if published else ()
+        files = published.files if published else ()
         named = ((d.object["kind"], name_of(d.object)) for file in files for d in file.objects)
         return (target.kind, target.name) in named
 

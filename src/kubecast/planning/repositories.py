@@ -1,9 +1,10 @@
 """What is published of one rule's repository, and whether that is a whole commit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kubecast.model.objects import Model
-from kubecast.model.records.repositories import RepositoryFile, Revision
+from kubecast.model.records.repositories import RepositoryFile, Revision, Shelf
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -17,13 +18,17 @@ class Commit:
 class Published:
     def __init__(self) -> None:
         self.revision: Revision | None = None
-        self.files: dict[str, RepositoryFile] = {}
+        self.shelves: dict[str, Shelf] = {}
         self._checksum = 0
         self._commit: Commit | None = None
 
     @property
     def is_empty(self) -> bool:
-        return self.revision is None and not self.files
+        return self.revision is None and not self.shelves
+
+    @property
+    def files(self) -> Iterator[RepositoryFile]:
+        return (file for shelf in self.shelves.values() for file in shelf.files)
 
     @property
     def commit(self) -> Commit | None:
@@ -32,17 +37,18 @@ class Published:
         if not (revision and revision.commit and revision.checksum == f"{self._checksum:x}"):
             return None
         if self._commit is None or self._commit.id != revision.commit:
-            files = sorted(self.files.values(), key=lambda file: (file.path, file.part))
+            files = sorted(self.files, key=lambda file: (file.path, file.part))
             self._commit = Commit(revision.commit, tuple(files))
         return self._commit
 
-    def apply(self, file_id: str, body: Model) -> None:
-        if not file_id:
+    def apply(self, shelf_id: str, body: Model) -> None:
+        if not shelf_id:
             self.revision = body if isinstance(body, Revision) else None
             return
         self._commit = None
-        if before := self.files.pop(file_id, None):
+        if before := self.shelves.pop(shelf_id, None):
             self._checksum ^= before.checksum
-        if isinstance(body, RepositoryFile):
-            self.files[file_id] = body
-            self._checksum ^= body.checksum
+        shelf = Shelf((body,)) if isinstance(body, RepositoryFile) else body
+        if isinstance(shelf, Shelf):
+            self.shelves[shelf_id] = shelf
+            self._checksum ^= shelf.checksum

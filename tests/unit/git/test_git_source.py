@@ -11,7 +11,7 @@ from kubecast.model.limits import Limit, parse_kinds
 from kubecast.model.records.commands import Content
 from kubecast.model.records.envelope import Change
 from kubecast.model.records.events import FACTS_KEY, Facts
-from kubecast.model.records.repositories import RepositoryFile, Revision
+from kubecast.model.records.repositories import Revision, Shelf
 from tests.support.git_story import BOTH, TWO, Story, is_marked
 from tests.support.repositories import (
     BY_CLUSTER,
@@ -41,13 +41,13 @@ def test_one_fetch_serves_the_fleet_and_selectors_see_the_hubs_labels(repo):
     assert story.ready(story.source)[0] == "Synced"
 
 
-def test_a_one_file_commit_is_one_record_of_a_file_one_command_and_one_write(repo):
+def test_a_one_file_commit_is_one_record_of_files_one_command_and_one_write(repo):
     story = Story(repo, TWO)
     commands, writes = len(story.commands["hub"]), len(story.hub.writes)
 
     commit = repo.commit({"x.yaml": config_map("a/x", value="2")})
 
-    assert [type(change.body) for change in story.fetch()] == [RepositoryFile, Revision]
+    assert [type(change.body) for change in story.fetch()] == [Shelf, Revision]
     (command,) = story.commands["hub"][commands:]
     assert isinstance(command.body, Content)
     assert (command.body.provenance.file, command.body.provenance.commit) == ("x.yaml", commit)
@@ -94,7 +94,8 @@ def test_a_watcher_that_died_halfway_mends_what_it_published(repo):
 def test_a_file_too_large_for_one_record_takes_several(repo):
     story = Story(repo, {"a.yaml": [config_map(f"a/{n}", value="v" * 200_000) for n in "xyz"]})
 
-    assert len(story.fleet.view("hub").repositories.popitem()[1].files) == len(story.values()) == 3
+    (published,) = story.fleet.view("hub").repositories.values()
+    assert len(published.shelves) == len(story.values()) == 3
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
-from operator import xor
+from operator import is_, xor
 from threading import Event, Semaphore
 from typing import NamedTuple
 
@@ -20,11 +20,18 @@ from kubecast.git.logins import Credentials, FetchError
 from kubecast.git.reading import Reader, RenderingError
 from kubecast.model.errors import Reason
 from kubecast.model.records.envelope import Change, Gone
-from kubecast.model.records.repositories import RepositoryFile, Revision, file_key, revision_key
+from kubecast.model.records.repositories import (
+    RepositoryFile,
+    Revision,
+    Shelf,
+    revision_key,
+    shelf_key,
+)
 from kubecast.model.remotes import Remote
 from kubecast.model.status import Failure
 from kubecast.planning.repositories import Commit, Published
 from kubecast.planning.rule import Rule
+from kubecast_watcher.repositories.shelving import shelved
 
 logger = structlog.get_logger()
 
@@ -91,7 +98,7 @@ def _read(
 
 
 def changes_for(rule: Rule, found: Attempt, published: Published) -> list[Change]:
-    """Files first and the revision last. One with problems leaves the files as they are."""
+    """Shelves first and the revision last. One with problems leaves the shelves as they are."""
     assert rule.remote is not None
     revision = published.revision
     if revision is None or revision.uid != rule.uid:
@@ -105,13 +112,17 @@ def changes_for(rule: Rule, found: Attempt, published: Published) -> list[Change
     )
     changes = []
     if found.files is not None:
-        files = {file.id: file for file in found.files}
-        changes += [Change(file_key(rule.id, i), Gone()) for i in published.files if i not in files]
+        shelves, before = {shelf.id: shelf for shelf in shelved(found.files)}, published.shelves
+        changes += [Change(shelf_key(rule.id, id_), Gone()) for id_ in before if id_ not in shelves]
         changes += [
-            Change(file_key(rule.id, file_id), file)
-            for file_id, file in files.items()
-            if published.files.get(file_id) is not file
+            Change(shelf_key(rule.id, id_), shelf)
+            for id_, shelf in shelves.items()
+            if not (id_ in before and _has_the_very_files(shelf, before[id_]))
         ]
-        checksum = f"{reduce(xor, (file.checksum for file in found.files), 0):x}"
+        checksum = f"{reduce(xor, (shelf.checksum for shelf in shelves.values()), 0):x}"
         revision = replace(revision, commit=found.commit, checksum=checksum, remote=rule.remote.id)
     return [*changes, Change(revision_key(rule.id), revision)]
+
+
+def _has_the_very_files(one: Shelf, other: Shelf) -> bool:
+    return len(one.files) == len(other.files) and all(map(is_, one.files, other.files))

@@ -25,7 +25,7 @@ from kubecast.model.marks import rule_name
 from kubecast.model.objects import SECRET, Model, Origin
 from kubecast.model.records.envelope import Change, Gone, Stored
 from kubecast.model.records.events import Observed, origin_in
-from kubecast.model.records.repositories import file_key, repository_in, revision_key
+from kubecast.model.records.repositories import repository_in, revision_key, shelf_key
 from kubecast.model.remotes import Login, Remote, address_of
 from kubecast.planning.repositories import Published
 from kubecast.planning.rule import Rule
@@ -37,7 +37,7 @@ logger = structlog.get_logger()
 
 _FETCHES_AT_ONCE = 16
 _RETRY_S, _READ_REFUSED_AGAIN_S = 15.0, 300.0
-_RECORDS_PER_TURN = 500  # so that a large commit does not hold up the cluster's other changes
+_RECORDS_PER_TURN = 50  # so that a large commit does not hold up the cluster's other changes
 _SECRETS = Resource(SECRET, "secrets", namespaced=True, has_status=False)
 _NOT_ALLOWED = "its repository is not allowed: add it to the watcher's --git-remotes"
 
@@ -71,7 +71,7 @@ class Repositories:
             while True:
                 self._take_in(cursor.take())
                 for origin in [each for each in self._published if each not in self._rules]:
-                    keys = [file_key(origin, each) for each in self._published.pop(origin).files]
+                    keys = [shelf_key(origin, each) for each in self._published.pop(origin).shelves]
                     await self._write([Change(k, Gone()) for k in (revision_key(origin), *keys)])
                 if self._outbox:
                     rule, found, done = self._outbox.pop(next(iter(self._outbox)))

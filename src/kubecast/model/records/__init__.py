@@ -28,7 +28,7 @@ from kubecast.model.records.events import (
     Unseen,
 )
 from kubecast.model.records.heartbeats import ClusterReport, Heartbeat
-from kubecast.model.records.repositories import RepositoryFile, Revision
+from kubecast.model.records.repositories import RepositoryFile, Revision, Shelf
 from kubecast.model.records.status import Firing, Outcome, Writes
 from kubecast.model.requests import WatchRequest
 
@@ -48,6 +48,7 @@ RECORD_TYPES: dict[str, type] = {
     "facts": Facts,
     "cluster-hold": ClusterHold,
     "repository-file": RepositoryFile,
+    "shelf": Shelf,
     "revision": Revision,
     "policy": Policy,
     "content": Content,

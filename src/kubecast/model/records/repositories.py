@@ -1,7 +1,7 @@
 """Records of `events.<cluster>` about the Git repositories that its rules follow.
 
-A commit is published as the files that it changed, and then its `Revision`. It counts only while
-the published files add up to that record's checksum, so any prefix of these records is safe.
+A commit is published as the shelves that it changed, and then its `Revision`. It counts only while
+the published shelves add up to that record's checksum, so any prefix of these records is safe.
 """
 
 from kubecast.model.objects import Model, Object, Origin
@@ -25,21 +25,27 @@ class Declared(Model, frozen=True):
 
 
 class RepositoryFile(Model, frozen=True):
-    """A file's objects. Those of a large file take several records."""
+    """A file's objects, or one part of a large file's. As a record, it is a shelf of one."""
 
     path: str  # from the repository's root
     stamp: str  # changes with the file's content
     objects: tuple[Declared, ...] = ()
     part: int = 0
 
+
+class Shelf(Model, frozen=True):
+    """Neighbouring files, which share a record since that costs more than a small file does."""
+
+    files: tuple[RepositoryFile, ...]
+
     @property
     def id(self) -> str:
-        return digest(self.path, self.part)
+        return digest(self.files[0].path, self.files[0].part)
 
     @property
     def checksum(self) -> int:
-        """A commit's is the exclusive or of its files'."""
-        return int(digest(self.path, self.part, self.stamp), 16)
+        """A commit's is the exclusive or of its shelves'."""
+        return int(digest(*(each for f in self.files for each in (f.path, f.part, f.stamp))), 16)
 
 
 class Revision(Model, frozen=True):
@@ -61,13 +67,13 @@ def revision_key(rule: Origin) -> str:
     return f"{_PREFIX}{group}/{version}/{rule.kind}/{rule.namespace}/{rule.name}"
 
 
-def file_key(rule: Origin, file_id: str) -> str:
-    return f"{revision_key(rule)}/{file_id}"
+def shelf_key(rule: Origin, shelf_id: str) -> str:
+    return f"{revision_key(rule)}/{shelf_id}"
 
 
 def repository_in(cluster: str, key: str) -> tuple[Origin, str] | None:
-    """The rule whose repository a key is about, and the file's id if it is about one."""
+    """The rule whose repository a key is about, and the shelf's id if it is about one."""
     match key.split("/") if key.startswith(_PREFIX) else None:
-        case [_, group, version, kind, namespace, name, *file] if len(file) < 2:
-            return Origin(cluster, f"{group}/{version}", kind, namespace, name), "".join(file)
+        case [_, group, version, kind, namespace, name, *shelf] if len(shelf) < 2:
+            return Origin(cluster, f"{group}/{version}", kind, namespace, name), "".join(shelf)
     return None

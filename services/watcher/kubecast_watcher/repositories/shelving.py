@@ -1,0 +1,29 @@
+"""Divides a commit's files among records. No I/O.
+
+A file's path says whether it begins a shelf, so adding or removing one moves only its neighbours.
+"""
+
+from collections.abc import Iterable, Iterator
+from zlib import crc32
+
+import msgspec
+
+from kubecast.model.records.repositories import RepositoryFile, Shelf
+
+SHELF_BYTES = 64 * 1024  # a larger file has a shelf to itself
+_FILES_ON_AVERAGE = 16
+
+
+def shelved(files: Iterable[RepositoryFile]) -> Iterator[Shelf]:
+    """The files must be in order."""
+    held: list[RepositoryFile] = []
+    room = SHELF_BYTES
+    for file in files:
+        size = len(msgspec.json.encode(file))
+        if held and (size > room or crc32(file.path.encode()) % _FILES_ON_AVERAGE == 0):
+            yield Shelf(tuple(held))
+            held, room = [], SHELF_BYTES
+        held.append(file)
+        room -= size
+    if held:
+        yield Shelf(tuple(held))
