@@ -10,6 +10,7 @@ from kubecast.log.feeds import Feeds
 from kubecast.model.errors import KubecastError
 from kubecast.tasks import first_of
 from kubecast_applier.events import BURST
+from kubecast_applier.outcomes import ROUTINE_PER_REPORT
 from kubecast_cli.fleet_status import FleetStatus, wait_until_ready
 from kubecast_cli.reading import Reading
 from tests.simulation.api_link import ApiLink
@@ -38,6 +39,18 @@ async def test_waiting_ends_when_a_rule_that_is_not_there_yet_has_its_copies(sta
 
     assert said[0] == "there is no such rule"
     assert len(stage.values("east")) == 2
+
+
+@story
+async def test_a_rule_with_more_contents_than_one_report_takes_becomes_ready(stage):
+    for number in range(ROUTINE_PER_REPORT + 100):
+        stage.config_map(f"hub/a/n{number}", "value")
+    rule = stage.rule("spread")
+
+    await stage.becomes(rule, "Synced")
+
+    synced = stage.world.get(rule)["status"]["copies"]["synced"]
+    assert synced == len(stage.values("east")) == 2 * (ROUTINE_PER_REPORT + 101)
 
 
 @story

@@ -10,6 +10,9 @@ from kubecast.model.records.status import Firing, Outcome, Writes, firing_key
 from kubecast.model.status import Failure, gravest
 from kubecast.planning.intent import Intent
 
+# Reporting a content costs a third as much as writing it, and a commit can have thousands.
+ROUTINE_PER_REPORT = 200
+
 
 class Outcomes:
     def __init__(self, intent: Intent) -> None:
@@ -21,6 +24,7 @@ class Outcomes:
         self._writes: Counter[str] = Counter()
         self._repairs: Counter[str] = Counter()
         self._stale_contents: dict[str, None] = {}
+        self._routine: set[str] = set()  # contents of a large change, with which all is well
         self._stale_firings: dict[Target, None] = {}
         # By content: the commands that a predecessor had wholly carried out.
         self._settled: dict[str, tuple[str, int]] = {}
@@ -49,17 +53,24 @@ class Outcomes:
         for target in targets:
             self.results.pop(target, None)
 
+    def classify(self, content: str, *, routine: bool) -> None:
+        (self._routine.add if routine else self._routine.discard)(content)
+
     def record(self, content: str, target: Target, failure: Failure | None) -> bool:
         """Gives whether this is news."""
         if target in self.results and self.results[target] == failure:
             return False
+        if failure or target in self.results:
+            self._routine.discard(content)
         self.results[target] = failure
         self._stale_contents[content] = None
         return True
 
     def count_write(self, content: str, *, repair: bool) -> None:
         self._writes[content] += 1
-        self._repairs[content] += repair
+        if repair:
+            self._repairs[content] += 1
+            self._routine.discard(content)
         self._stale_contents[content] = None
 
     def fire(self, target: Target, firing: str | None) -> None:
@@ -86,14 +97,22 @@ class Outcomes:
                 debris.append(Change(key, Gone()))
         return debris
 
-    def changes(self, published: Mapping[str, Stored]) -> list[Change]:
+    def changes(self, published: Mapping[str, Stored], *, busy: bool = False) -> list[Change]:
+        """While copies wait to be written, most routine news waits for them."""
         contents, self._stale_contents = self._stale_contents, {}
+        if not busy:
+            self._routine.clear()
+        room = ROUTINE_PER_REPORT
         targets, self._stale_firings = self._stale_firings, {}
         changes = [
             Change(firing_key(t), Firing(t, self.firings[t]) if t in self.firings else Gone())
             for t in targets
         ]
         for content in contents:
+            is_routine = content in self._routine
+            if is_routine and not room:
+                self._stale_contents[content] = None
+                continue
             outcome, complete = self._outcome(content)
             stored = published.get(content_key(content))
             if outcome is None:
@@ -104,6 +123,7 @@ class Outcomes:
             elif not (complete or stored or outcome.synced or outcome.failures):
                 continue  # no outcome says as much, and a commit can have thousands of contents
             changes.append(Change(content_key(content), outcome or Gone()))
+            room -= is_routine
         return changes
 
     def _outcome(self, content: str) -> tuple[Outcome | None, bool]:

@@ -138,7 +138,9 @@ class _Term:
                 await writer.publish(reconciler.outcomes.review(writer.values))
                 while True:
                     writes = reconciler.journal.changes(writer.values)
-                    await writer.publish([*writes, *reconciler.outcomes.changes(writer.values)])
+                    busy = not reconciler.idle.is_set()
+                    outcomes = reconciler.outcomes.changes(writer.values, busy=busy)
+                    await writer.publish([*writes, *outcomes])
                     await reconciler.news.wait()
                     await asyncio.sleep(_REPORT_EVERY_S)
                     # Each report travels on to a rule's status, at a cost to five processes.

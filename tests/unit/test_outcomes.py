@@ -1,0 +1,57 @@
+"""Which outcomes an applier reports while a large change is being written."""
+
+import pytest
+
+from kubecast.model.errors import Reason
+from kubecast.model.objects import Origin, Target
+from kubecast.model.records.commands import CONTENT_PREFIX, Placement, target_key
+from kubecast.model.records.envelope import Stored
+from kubecast.model.status import Failure
+from kubecast.planning.intent import Intent
+from kubecast_applier.outcomes import ROUTINE_PER_REPORT, Outcomes
+
+RULE = Origin("hub", "example.com/v1", "Format", "", "r")
+NAMES = [f"n{number}" for number in range(2 * ROUTINE_PER_REPORT + 50)]
+LAST = NAMES[-1]
+
+
+def target(name):
+    return Target("", "ConfigMap", "a", name)
+
+
+@pytest.fixture
+def outcomes():
+    """Of a large change, all of it written."""
+    intent = Intent()
+    outcomes = Outcomes(intent)
+    for offset, name in enumerate(NAMES):
+        placement = Placement(target(name), "v1", RULE, RULE, name)
+        intent.apply(target_key(target(name)), Stored(placement, offset))
+        outcomes.classify(name, routine=True)
+        outcomes.record(name, target(name), None)
+    return outcomes
+
+
+def reported(outcomes, *, busy):
+    return [each.key.removeprefix(CONTENT_PREFIX) for each in outcomes.changes({}, busy=busy)]
+
+
+def test_routine_news_goes_in_portions_and_the_rest_at_the_end(outcomes):
+    reports = [reported(outcomes, busy=busy) for busy in (True, False, False)]
+
+    assert reports == [NAMES[:ROUTINE_PER_REPORT], NAMES[ROUTINE_PER_REPORT:], []]
+
+
+@pytest.mark.parametrize(
+    "happen",
+    [
+        lambda outcomes: outcomes.record(LAST, target(LAST), Failure(Reason.APPLY_FAILED, "no")),
+        lambda outcomes: outcomes.count_write(LAST, repair=True),
+        lambda outcomes: outcomes.classify(LAST, routine=False),
+    ],
+    ids=["a failure", "a repair", "a small change"],
+)
+def test_other_news_does_not_wait(outcomes, happen):
+    happen(outcomes)
+
+    assert reported(outcomes, busy=True) == [*NAMES[:ROUTINE_PER_REPORT], LAST]
