@@ -252,8 +252,7 @@ class KindWatch:
         uid, ending = await definition_of(post.api, resource)
         if await cluster_id(post.api) != post.cluster_id:
             raise DistrustError(post.cluster, "Replaced")
-        newest = ledger.newest_version()
-        if any(v < newest for _, v in versions) or any(map(ledger.goes_back, found.values())):
+        if ledger.is_ahead_of([version for _, version in versions], found):
             raise DistrustError(post.cluster, "Restored")
         redefined = ending or (bool(ledger.definition_uid) and uid != ledger.definition_uid)
         for obj in found.values():

@@ -5,7 +5,8 @@ retracted before their objects go, and set only after their objects are there. T
 for the record that opens a namespace under a gate.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from math import inf
 from typing import NamedTuple, TypeAlias
 
 from msgspec.structs import replace
@@ -92,13 +93,15 @@ class Ledger:
     def body(self, place: Place) -> Model | None:
         return self._body(object_key(self.kind, *place))
 
-    def newest_version(self) -> int:
-        bodies = map(self.body, self.places)
-        return max((version_of(b.object) for b in bodies if isinstance(b, Observed)), default=0)
-
-    def goes_back(self, obj: Object) -> bool:
-        before = self.body((namespace_of(obj), name_of(obj)))
-        return isinstance(before, Observed) and version_of(obj) < version_of(before.object)
+    def is_ahead_of(self, versions: Collection[int], listed: Mapping[Place, Object]) -> bool:
+        """Whether anything published is newer than one of these lists, or than itself in them."""
+        oldest = min(versions, default=inf)
+        for place in self.places:
+            if isinstance(body := self.body(place), Observed):
+                known, now = version_of(body.object), listed.get(place)
+                if known > oldest or (now and known > version_of(now)):
+                    return True
+        return False
 
     def serve(self, requests: dict[str, WatchRequest]) -> list[WatchRequest]:
         """Serve these requests and no others. Gives the new ones."""
@@ -164,10 +167,10 @@ class Ledger:
 
     def see(self, obj: Object, *, modified: bool = False) -> None:
         place = (namespace_of(obj), name_of(obj))
+        if self.kind == NAMESPACE and _is_at(self.body(place), obj):
+            return  # all are published already, and each new request lists them again
         if self._selected(obj, copy=is_copy(obj)):
             before = self.body(place)
-            if self.kind == NAMESPACE and _is_at(before, obj):
-                return  # all are published already, and each new request lists them again
             sighting = self._sighting(obj)
             if isinstance(sighting, Observed):
                 rules = self._rules_in(sighting) if self._rules_in else ()
@@ -289,10 +292,10 @@ class Ledger:
 
 
 def _is_at(before: Model | None, obj: Object) -> bool:
-    return isinstance(before, Observed) and all(
-        before.object["metadata"].get(key) == obj["metadata"].get(key)
-        for key in ("resourceVersion", "uid")
-    )
+    if not isinstance(before, Observed):
+        return False
+    then, now = before.object["metadata"], obj["metadata"]
+    return all(then.get(key) == now.get(key) for key in ("resourceVersion", "uid"))
 
 
 def rules_of(kind: Kind, settings: Dialects) -> RulesIn | None:

@@ -64,7 +64,8 @@ class YamlReader:
         raise Malformed(self.file, line, cause + likely_mistake(self._text, line))
 
     def _check_text(self) -> None:
-        if control := _CONTROL_CHARACTER.search(self._text):
+        is_plain = self._text.isascii() and self._text.replace("\n", "").isprintable()
+        if not is_plain and (control := _CONTROL_CHARACTER.search(self._text)):
             line = self._text.count("\n", 0, control.start()) + 1
             raise Malformed(self.file, line, "not valid YAML: a control character is not escaped")
         check_yaml(self._text, self.file)

@@ -31,6 +31,7 @@ _SETTINGS = {
     "http.lowSpeedLimit": "1",
     "http.lowSpeedTime": "20",
     "fetch.unpackLimit": "1",
+    "core.fsync": "none",  # the folder is thrown away
     "gc.auto": "0",
     "maintenance.auto": "false",
 }

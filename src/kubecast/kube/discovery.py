@@ -9,6 +9,7 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import quote
 
 from kubecast.kube.api import Api, ApiError
@@ -54,6 +55,7 @@ def _segment(text: str) -> str:
     return quote(text, safe="", errors="replace") or "%25"
 
 
+@lru_cache(maxsize=1024)
 def _root(api_version: str) -> str:
     group, slash, version = api_version.rpartition("/")
     return f"/apis/{_segment(group)}/{_segment(version)}" if slash else f"/api/{_segment(version)}"

@@ -76,7 +76,7 @@ class ClusterPlan:
         self.unclaimed: dict[Origin, dict[Target, None]] = {}
         # By rule, then edit: how many deletions wait for approval.
         self.held: dict[Origin, dict[str, int]] = {}
-        self.backlog: dict[Target, None] = {}
+        self.backlog: dict[Target, Origin] = {}  # each with the rule that is to get it
         self.in_line: dict[Target, None] = {}  # claimed, and waiting for a withdrawal to be done
         # The rules whose status may have changed. Its reader empties it.
         self.news: dict[Origin, None] = {}
@@ -219,7 +219,7 @@ class ClusterPlan:
             elif incumbent or draft.has_room_for(target):
                 self._place(best, draft)
             else:
-                self.backlog[target] = None
+                self.backlog[target] = best.placement.rule
 
     def _may_inherit(self, heir: Claim, before: Assignment | None) -> bool:
         """A rule that would never update or delete a copy must not save it from its withdrawal."""

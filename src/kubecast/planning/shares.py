@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from operator import countOf
 
 from msgspec.structs import replace
 
@@ -227,17 +228,12 @@ def _count_unplaced(plan: ClusterPlan, rule: Origin, tally: _Tally) -> None:
     for targets in plan.unclaimed.values():
         disputed.update(targets)
     # The rest of the backlog, which can be long, has one claim and no holder each.
-    by_target = plan.claims.by_target
-    waiting = sum(
-        claimant == rule
-        for target in plan.backlog.keys() - disputed.keys()
-        for claimant, _ in by_target.get(target, ())
-    )
+    waiting = countOf(plan.backlog.values(), rule) - countOf(map(plan.backlog.get, disputed), rule)
     tally.desired += waiting
     tally.behind |= waiting > 0
     for target in disputed:
         holder = plan.incumbent(target) or _suspended_withdrawal(plan, target)
-        claims = by_target.get(target, {})
+        claims = plan.claims.by_target.get(target, {})
         for pair, claim in claims.items():
             if pair[0] != rule or (holder and pair == (holder.rule, holder.source)):
                 continue

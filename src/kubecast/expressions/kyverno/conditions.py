@@ -71,6 +71,8 @@ class Conditions:
 
     def check(self, scope: Scope) -> Verdict:
         """Each list stops at the condition that decides it, so what follows loads nothing."""
+        if self.any is None and not self.all:
+            return Verdict(True, (), ())
         tested: dict[bool, list[Condition]] = {True: [], False: []}
 
         def holds(condition: Condition) -> bool:
