@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from kubecast.dialects import DIALECTS
-from kubecast.model import marks
 from kubecast.model.calls import Call
 from kubecast.model.cluster import CLUSTER, ClusterFacts, is_external
 from kubecast.model.errors import KubecastError, Reason
@@ -16,8 +15,8 @@ from kubecast.model.records.events import (
     Dialects,
     Facts,
     Mark,
-    Observed,
     answer_key,
+    as_given,
     mark_key,
     object_key,
 )
@@ -172,7 +171,7 @@ class OfflineFleet:
 
     def _publish(self, origin: Origin, obj: Object | None) -> None:
         self._fleet.view(origin.cluster).assumed.discard(origin)
-        body = Observed(obj, marks.is_copy(obj)) if obj else Gone()
+        body = as_given(obj) if obj else Gone()
         self._apply(origin.cluster, object_key(origin.type, origin.namespace, origin.name), body)
 
     def _apply(self, cluster: str, key: str, body: Model) -> None:

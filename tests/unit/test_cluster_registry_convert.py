@@ -212,3 +212,10 @@ def test_an_override_within_what_is_sanitised_away_has_no_equivalent():
     said = no_equivalent(files(overriding(removing("/metadata/finalizers/0"))))
 
     assert "a field that a copy does not have" in said
+
+
+@pytest.mark.parametrize("new_name", ["{{ .Object.GetName | trunc 1 }}", "{{ .Object.GetName }}x"])
+def test_the_original_name_is_a_label_only_where_it_differs_and_fits(new_name):
+    given = files(overriding(replacing("/metadata/name", new_name)))
+
+    same_copies([*given, *located("east", a_widget("long" * 20), a_widget("dog"))])

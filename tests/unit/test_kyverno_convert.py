@@ -24,9 +24,8 @@ REPLICAS = "{{ request.object.spec.replicas }}"
 
 
 def deployment(name, home, replicas, **fields):
-    return obj(
-        "Deployment", name, home, api_version="apps/v1", spec={"replicas": replicas}, **fields
-    )
+    spec = {"replicas": replicas, "paused": None, "template": {"a": "<b> & c"}}
+    return obj("Deployment", name, home, api_version="apps/v1", spec=spec, **fields)
 
 
 OBJECTS = [
@@ -38,6 +37,7 @@ OBJECTS = [
     deployment("web", "shop", 3, labels={"a.io/tier": "front"}, annotations={"to": "vault"}),
     obj("ClusterRole", "view", api_version="rbac.authorization.k8s.io/v1"),
     deployment("job", "shop2", 1, labels={"a.io/tier": "back"}),
+    deployment("pair", "shop2", 2, labels={"a.io/tier": "back"}),
 ]
 
 
@@ -75,6 +75,12 @@ CONVERTIBLE = {
     "function": writing("{{ join('-', [request.name, request.object.gone || 'none']) }}"),
     "jinja's own marks": writing(f"{{% x %}} {{# y #}} \\{{{{ z }}}} {{ {REPLICAS} }}"),
     "map among text": writing("labels={{ request.object.metadata.labels }}"),
+    "markup among text": writing("to={{ request.object.spec.template }}"),
+    "null among text": writing("is {{ request.object.spec.paused }}"),
+    "number in a namespace": rule(
+        data(namespace=f"shop{REPLICAS}"), matching("Deployment", name="pair")
+    ),
+    "number in a condition": on_deployments(preconditions=when(f"n{REPLICAS}", "Equals", "n3")),
     "cluster-scoped trigger": rule(
         data(namespace="shop"), matching("ClusterRole"), exclude=matching(namespaces=["vault"])
     ),
@@ -116,6 +122,40 @@ def test_a_target_that_is_not_one_namespace_gets_no_copy(to):
 
     for each in ([given], list(rules)):
         assert yaml.safe_load(run("plan", [*each, *objects], "-o", "json").stdout)["items"] == []
+
+
+@pytest.mark.parametrize("name", ["n" * 64, "system:view", "a@b", "-a"])
+def test_a_triggers_name_that_fits_no_label_gives_none(name):
+    role = obj("ClusterRole", name, api_version="rbac.authorization.k8s.io/v1")
+
+    same_copies([policy(CONVERTIBLE["cluster-scoped trigger"]), namespace("shop"), role])
+
+
+@pytest.mark.parametrize("match", [{}, {"names": ["shop", "vault", "unheard-of"]}])
+def test_a_clone_goes_to_no_namespace_that_is_only_implied(match):
+    given = policy(rule(clone(name="clone"), matching("Namespace", **match)))
+
+    same_copies([given, namespace("shop"), secret(), deployment("web", "lab", 1)])
+
+
+def test_what_was_generated_is_no_trigger_and_a_lookalike_is_named():
+    given, label = policy(on_deployments()), {"generate.kyverno.io/policy-name": "other"}
+    made = deployment("made", "shop", 1, labels=label | {"app.kubernetes.io/managed-by": "kyverno"})
+
+    same_copies([given, made, *OBJECTS])
+    said = no_equivalent([given, deployment("sly", "shop", 1, labels=label), *OBJECTS])
+
+    assert "skipBackgroundRequests" in said
+    assert "shop/sly" in said
+
+
+def test_a_missing_key_names_no_namespace():
+    given = policy(on_deployments(data(namespace="shop-{{ request.object.spec.missing }}")))
+
+    rules = list(yaml.safe_load_all(run("convert", [given]).stdout))
+    result = run("plan", [*rules, *OBJECTS], "-o", "json")
+
+    assert (result.exit_code, yaml.safe_load(result.stdout)["items"]) == (1, [])
 
 
 def test_that_a_duration_is_no_number_is_noted():

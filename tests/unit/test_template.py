@@ -16,6 +16,8 @@ from tests.support.templates import CONTEXT, render
     [
         ("{{ source.data.items }}", "007"),
         ("{{ '[1]' }}", "[1]"),
+        ("{{ ['<', none, 2.0] | gotext }} {{ '<' | gotext }}", '["\\u003c",null,2] <'),
+        ("{{ ['a', '', 'a:b', 'a' * 64] | select('labelvalue') | list }}", ["a", ""]),
         ("{{ source.spec.replicas }}", 3),
         ("{{- source.spec.paused -}}", True),
         ("{{ source.spec.nothing }}", None),

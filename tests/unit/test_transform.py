@@ -319,3 +319,18 @@ def test_a_mebibyte_secret_arrives_whole():
     data = {"blob": base64.b64encode(random.Random(1).randbytes(2**20)).decode()}
 
     assert render(an_object(SECRET, data=data), patch=[op("remove", "/metadata")])["data"] == data
+
+
+def test_omit_leaves_out_an_entry_and_nothing_around_it():
+    maybe = "{{ 'here' if source.spec.gone is defined else omit() }}"
+    template = {"spec": {"a": maybe, "b": [1, maybe, {"c": maybe}], maybe: 2}}
+    labelled = an_object(WIDGET, spec={}, metadata={"labels": {"old": "1"}})
+
+    assert render(A_WIDGET, template=template)["spec"] == {"b": [1, {}]}
+    copy = render(labelled, labels={"set": {"old": maybe, "new": maybe}})
+    assert copy["metadata"]["labels"] == {"old": "1"}
+
+
+def test_omit_is_an_error_where_there_is_no_entry():
+    with pytest.raises(RenderError, match=r"patch\[0\].*only an entry"):
+        render(A_WIDGET, patch=[{"op": "add", "path": "/spec/a", "value": "{{ omit() }}"}])

@@ -64,6 +64,12 @@ def literal(value: Json) -> Json:
     return value
 
 
+def label_of(text: str, unless: str = "") -> str:
+    """The template of a label that has this Jinja's value, and is left out where that cannot be."""
+    test = f"{text} is labelvalue" + (f" and not {unless}" if unless else "")
+    return f"{{{{ {text} if {test} else omit() }}}}"
+
+
 def convert_all(
     converters: Sequence[Converter], files: Surroundings
 ) -> Iterator[tuple[Origin, Finding]]:

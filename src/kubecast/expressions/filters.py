@@ -14,6 +14,7 @@ from jinja2.tests import TESTS as JINJA_TESTS
 from kubecast.expressions import methods
 from kubecast.expressions.budget import ExpressionError, spend
 from kubecast.expressions.formatting import percent_format
+from kubecast.expressions.kyverno import go_values
 from kubecast.expressions.methods import Function
 from kubecast.expressions.operators import (
     as_integer,
@@ -34,6 +35,7 @@ from kubecast.expressions.values import (
     weigh,
     wrong_type,
 )
+from kubecast.model.parsing import is_label_value
 
 _MAX_DIGITS = 100
 _QUERIES = Interpreter(STANDARD_FUNCTIONS)
@@ -206,6 +208,7 @@ _BY_SUBJECT: dict[Callable[[Any], Any], dict[str, Function]] = {
         "list": members,
         "reverse": _reverse,
         "tojson": _tojson,
+        "gotext": go_values.as_text,
         "jmespath": _jmespath,
         "urlencode": _urlencode,
     },
@@ -304,6 +307,7 @@ def _comparison(name: str, left: Any, right: Any) -> bool:
 
 
 TESTS = {
+    "labelvalue": _metered("the test labelvalue", as_text, is_label_value),
     **{
         name: _metered(f"the test {name}", take, JINJA_TESTS[name])  # type: ignore[arg-type]
         for take, names in _STOCK_TESTS.items()

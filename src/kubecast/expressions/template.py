@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import TypeAlias
 
 from kubecast.expressions.budget import MAX_DEPTH, Budget, evaluate, prepare, spend, too_deep
 from kubecast.expressions.template_lexer import is_template
-from kubecast.expressions.template_sandbox import StringTemplate
+from kubecast.expressions.template_sandbox import OMITTED, StringTemplate
 from kubecast.expressions.values import check_json, to_text
 from kubecast.model.errors import InvalidRuleError, RenderError
 from kubecast.model.objects import Json
@@ -39,6 +40,15 @@ class Template:
 
     def render_text(self, context: Context, budget: Budget | None = None) -> str:
         return _text_at(self.field, self.render(context, budget))
+
+
+class _Omissible(AbstractContextManager[None]):
+    def __exit__(self, _type: object, error: object, _traceback: object) -> bool:
+        return isinstance(error, RenderError) and error.code == OMITTED
+
+
+# Around the rendering of one entry: `omit()` ends the block, and is no error.
+OMISSIBLE = _Omissible()
 
 
 def _text_at(field: str, value: Json) -> str:
@@ -79,8 +89,7 @@ class _Compiler:
         parts = [self.compile(each, f"{field}[{at}]", depth) for at, each in enumerate(values)]
         if not any(parts):
             return None
-        renders = [part or _constant(each) for part, each in zip(parts, values, strict=True)]
-        return lambda context, budget: [render(context, budget) for render in renders]
+        return _list_of([part or _constant(each) for part, each in zip(parts, values, strict=True)])
 
     def _map(self, entries: dict[Json, Json], field: str, depth: int) -> _Render | None:
         renders = []
@@ -95,14 +104,27 @@ class _Compiler:
         return None if is_constant else _map_of(renders)
 
 
+def _list_of(renders: list[_Render]) -> _Render:
+    def render(context: Context, budget: Budget) -> Json:
+        result = []
+        for render_item in renders:
+            with OMISSIBLE:
+                result.append(render_item(context, budget))
+        return result
+
+    return render
+
+
 def _map_of(renders: list[tuple[str, _Render, _Render]]) -> _Render:
     def render(context: Context, budget: Budget) -> Json:
         result = {}
         for path, render_key, render_value in renders:
-            key = _text_at(path, render_key(context, budget))
-            if key in result:
-                raise RenderError("DuplicateKey", path, "another key of this map is the same")
-            result[key] = render_value(context, budget)
+            with OMISSIBLE:
+                key = _text_at(path, render_key(context, budget))
+                value = render_value(context, budget)
+                if key in result:
+                    raise RenderError("DuplicateKey", path, "another key of this map is the same")
+                result[key] = value
         return result
 
     return render

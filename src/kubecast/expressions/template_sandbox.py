@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from jinja2 import (
     StrictUndefined,
@@ -28,6 +28,7 @@ from kubecast.expressions.values import check_json, to_text, wrong_type
 from kubecast.model.objects import Json
 
 MAX_CALL_DEPTH = 30
+OMITTED = "Omitted"  # the code of the error by which `omit()` ends a template
 
 _LOOP_ATTRIBUTES = frozenset(
     {"index", "index0", "revindex", "revindex0", "first", "last", "length"}
@@ -70,6 +71,10 @@ def _namespace(entries: Any = None, /, **more: Any) -> Namespace:
     return Namespace(_dict(entries, **more))
 
 
+def _omit() -> NoReturn:
+    raise ExpressionError(OMITTED, "only an entry of a map or a list can be omitted")
+
+
 def _pay(steps: int) -> bool:
     spend(steps)
     return True
@@ -81,7 +86,7 @@ def _output(_: Context, value: Any) -> str:
     return operators.as_text(value)
 
 
-_FUNCTIONS = {"range": _range, "dict": _dict, "namespace": _namespace}
+_FUNCTIONS = {"range": _range, "dict": _dict, "namespace": _namespace, "omit": _omit}
 _HOOKS = {
     "$spend": _pay,
     "$text": _output,

@@ -35,6 +35,8 @@ NAMESPACE = Kind("v1", "Namespace")
 SECRET = Kind("v1", "Secret")
 CONFIG_MAP = Kind("v1", "ConfigMap")
 
+MANAGED_BY = "app.kubernetes.io/managed-by"  # a label
+
 
 class Target(Model, frozen=True, order=True, cache_hash=True):
     """A place for an object in some cluster. `namespace` is empty for a cluster-scoped kind."""

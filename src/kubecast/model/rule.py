@@ -100,6 +100,10 @@ class TargetNamespaces(Selection, frozen=True):
         Expression | None,
         Meta(description="Only the namespaces that this JMESPath gives, as a name or a list."),
     ] = None
+    skip_implied: Annotated[
+        bool,
+        Meta(description="Has `kubecast plan` skip the namespaces that its files only imply."),
+    ] = False
 
 
 class To(Spec, frozen=True):

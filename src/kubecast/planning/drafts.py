@@ -51,6 +51,7 @@ class Namespaces(Struct, frozen=True, kw_only=True):
     awaited: bool = False
     # Beside the named ones, those that offline commands take to exist.
     implied: Collection[str] = ()
+    skips_implied: bool = False  # one that is only taken to exist is no target
     # Words for why a name and its labels are not admitted or selected. Only `explain` asks.
     why_not: Callable[[str, Mapping[str, str]], str] = lambda _name, _labels: ""
 
@@ -79,6 +80,7 @@ class Draft(Struct, frozen=True, kw_only=True):
     body_from: Callable[[Observed], Object] | None = None
     labels: dict[str, str] = {}  # added to the body, and not shared
     # Of one rule's claims on a target, the highest wins, and the others are no conflict.
+    # Above zero nothing ties: the source that sorts first wins, as it would win a conflict.
     rank: int = 0
     # A create-once copy is made again when this changes. For a guest: its host's UID.
     firing: str = ""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar, cast
 
 from kubecast.model.errors import InvalidRuleError, NotKnownError, Reason, RenderError
-from kubecast.model.objects import SECRET, Kind, Object, Origin, Target, is_terminating
+from kubecast.model.objects import NAMESPACE, SECRET, Kind, Object, Origin, Target, is_terminating
 from kubecast.model.records.commands import Cause, Content, Placement
 from kubecast.model.records.events import Observed
 from kubecast.model.requests import digest, home_namespace
@@ -120,7 +120,7 @@ class SourcePlan:
         return [
             name
             for making in (dict.fromkeys(makings) if self.blanket is None else ())
-            if (among := making.draft.namespaces)
+            if (among := making.draft.namespaces) and not among.skips_implied
             for name in (*(among.named or ()), *among.implied)
             if among.admits(name)
         ]
@@ -238,7 +238,10 @@ class SourcePlan:
         cluster = self._route.target
         if not (among.admits(name) and (among.named is None or name in among.named)):
             return _NOT_SELECTED
-        namespace = self._reading.fleet.view(cluster).namespace(name)
+        view = self._reading.fleet.view(cluster)
+        if among.skips_implied and Origin(cluster, *NAMESPACE, "", name) in view.assumed:
+            return _NOT_SELECTED
+        namespace = view.namespace(name)
         if namespace is UNKNOWN:
             return waiting(f"the namespace {name} is not known", cluster)
         if namespace is None and among.awaited:

@@ -7,7 +7,7 @@ have the expected shape is left for the API server to judge.
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from kubecast.model.objects import Json, Kind, Object, group_of
+from kubecast.model.objects import MANAGED_BY, Json, Kind, Object, group_of
 from kubecast.model.selection import matches_any
 
 SERVER_SET = frozenset(
@@ -36,7 +36,7 @@ _TOOL_MARKS = (
     "hnc.x-k8s.io/inherited-from",
     "kubecast.io/*",
 )
-_MANAGED_BY_HELM = ("app.kubernetes.io/managed-by", "Helm")
+_MANAGED_BY_HELM = (MANAGED_BY, "Helm")
 _JOB_LABELS = tuple(
     prefix + name
     for prefix in ("", "batch.kubernetes.io/")

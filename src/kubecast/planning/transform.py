@@ -7,7 +7,7 @@ to, and a large Secret is never copied.
 import msgspec
 
 from kubecast.expressions.budget import Budget, evaluate
-from kubecast.expressions.template import Context, Template, field_of
+from kubecast.expressions.template import OMISSIBLE, Context, Template, field_of
 from kubecast.model.errors import InvalidRuleError, RenderError
 from kubecast.model.objects import CONFIG_MAP, SECRET, Kind, Object
 from kubecast.model.rule import ApiVersion, Keys, KindName, MetadataEdit, Transform
@@ -119,10 +119,11 @@ class _Edit:
         given = map_at(metadata, self._section, f"metadata.{self._section}")
         entries = {key: given[key] for key in given if not matches_any(self._remove, str(key))}
         for key, template in self.values.items():
-            entries[key] = template.render_text(context, budget)
-            if self._section == "labels":
-                # Checked here, where the error can name the rule's own field.
-                evaluate(template.field, budget, label_value, entries[key])
+            with OMISSIBLE:
+                entries[key] = template.render_text(context, budget)
+                if self._section == "labels":
+                    # Checked here, where the error can name the rule's own field.
+                    evaluate(template.field, budget, label_value, entries[key])
         body["metadata"] = {**metadata, self._section: entries}
 
 

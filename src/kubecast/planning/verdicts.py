@@ -41,7 +41,13 @@ Verdict: TypeAlias = Claim | NoClaim | Hold
 
 
 def is_outranked(claim: Claim, rivals: Iterable[Claim]) -> bool:
-    return any(r.rank > claim.rank and r.placement.rule == claim.placement.rule for r in rivals)
+    own = claim.placement
+    return any(
+        rival.rank > claim.rank
+        or (rival.rank == claim.rank > 0 and rival.placement.source < own.source)
+        for rival in rivals
+        if rival.placement.rule == own.rule
+    )
 
 
 def waiting(message: str, cluster: str) -> Hold:

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kubecast.dialects.kyverno.spec import CLUSTER_REPORT, REPORT
-from kubecast.model.objects import Object, labels_of, namespace_of
+from kubecast.model.objects import MANAGED_BY, Object, labels_of, namespace_of
 from kubecast.model.requests import digest
 from kubecast.policy.interface import Result, Verdict
 
 MAX_RESULTS = 500  # at about 2 KiB each at most, they fit one object
 
-_MANAGED_BY = {"app.kubernetes.io/managed-by": "kubecast"}
+_MANAGED_BY = {MANAGED_BY: "kubecast"}
 # The real CRD refuses any other.
 _SEVERITIES = ("critical", "high", "medium", "low", "info")
 _GRAVEST_FIRST = (Verdict.FAIL, Verdict.ERROR, Verdict.WARN, Verdict.SKIP, Verdict.PASS)

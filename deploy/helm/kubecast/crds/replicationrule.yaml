@@ -426,6 +426,10 @@ spec:
                         type: string
                         minLength: 1
                         maxLength: 8192
+                      skipImplied:
+                        description: Has `kubecast plan` skip the namespaces that its files only imply.
+                        type: boolean
+                        default: false
                   name:
                     description: 'A template for the name. Left out: the source''s.'
                     type: string

@@ -13,7 +13,7 @@ from kubecast.dialects.hnc.resources import ENFORCED_KINDS, ROLE_BINDINGS, kind_
 from kubecast.dialects.hnc.settings import Settings
 from kubecast.dialects.hnc.tree import Tree
 from kubecast.model.errors import InvalidRuleError, NotKnownError
-from kubecast.model.objects import Kind, Object, Origin, kind_of, namespace_of
+from kubecast.model.objects import MANAGED_BY, Kind, Object, Origin, kind_of, namespace_of
 from kubecast.model.records.commands import MAIN_CAUSES, Action, Assignment, Cause, Policy, Signs
 from kubecast.model.requests import WatchRequest
 from kubecast.model.selection import LabelSelector, Requirement, Selection
@@ -72,7 +72,7 @@ def recipients(obj: Object, mode: str, tree: Tree) -> Sequence[str]:
 
 
 def added_labels(home: str) -> dict[str, str]:
-    return {kinds.INHERITED_FROM: home, "app.kubernetes.io/managed-by": kinds.GROUP}
+    return {kinds.INHERITED_FROM: home, MANAGED_BY: kinds.GROUP}
 
 
 @dataclass(frozen=True)

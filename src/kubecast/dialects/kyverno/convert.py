@@ -10,6 +10,7 @@ from kubecast.dialects.conversion import (
     NoEquivalent,
     Note,
     Surroundings,
+    label_of,
     literal,
 )
 from kubecast.dialects.kyverno import labels
@@ -21,8 +22,18 @@ from kubecast.dialects.kyverno.policy import Policy, admission_actions
 from kubecast.dialects.kyverno.spec import CLUSTER_POLICY, EXCEPTION, POLICY
 from kubecast.dialects.kyverno.translate import ORDERS, Selected, Translator
 from kubecast.model.errors import InvalidRuleError
-from kubecast.model.objects import CONFIG_MAP, NAMESPACE, SECRET, Json, Kind, Object, Origin
+from kubecast.model.objects import (
+    CONFIG_MAP,
+    NAMESPACE,
+    SECRET,
+    Json,
+    Kind,
+    Object,
+    Origin,
+    labels_of,
+)
 from kubecast.model.records.commands import Action, Cause
+from kubecast.model.records.events import as_given
 from kubecast.model.selection import Selection
 from kubecast.model.selector_text import has_comparison
 
@@ -84,6 +95,7 @@ class _Conversion:
         ]
         for each in triggers:
             if rule.rule.spec.skip_background_requests:
+                self._refuse_lookalikes(each.kind)
                 each.leave_out(labels.POLICY_NAME)
             operations = set(each.wanted.operations or ("CREATE", "UPDATE"))
             if not operations >= ({"CREATE", "UPDATE"} if rule.spec.synchronize else {"CREATE"}):
@@ -114,6 +126,16 @@ class _Conversion:
         if shares_data and {SECRET, CONFIG_MAP} & {*rule.kinds()}:
             cause = f"as a ReplicationRule, {field} would remove the data keys that others add"
             raise InvalidRuleError("spec.useServerSideApply", cause)
+
+    def _refuse_lookalikes(self, kind: Kind) -> None:
+        for origin, obj in self._files.objects.items():
+            is_labelled = origin.type == kind and labels.POLICY_NAME in labels_of(obj)
+            if is_labelled and not labels.is_downstream(as_given(obj)):
+                cause = (
+                    f"{origin.place} has the label {labels.POLICY_NAME}, by which a "
+                    "ReplicationRule would take it for generated, and skip it"
+                )
+                raise InvalidRuleError(f"{self._field}.skipBackgroundRequests", cause)
 
     def _trigger_kinds(self) -> list[Kind]:
         match = self._rule.rule.match
@@ -164,8 +186,7 @@ class _Conversion:
         marks[f"{labels.PREFIX}trigger-name"] = (
             "{{ source.metadata.name }}"
             if trigger.kind == NAMESPACE
-            else "{{ source.metadata.name if source.metadata.name | length < 64 "
-            "and ':' not in source.metadata.name else '' }}"
+            else label_of("source.metadata.name")
         )
         return {
             "from": source | _given(source_spec),
@@ -192,6 +213,7 @@ class _Conversion:
                 raise InvalidRuleError(each.field, "a ReplicationRule's `from` has no variables")
         names = [*trigger.wanted.names, *trigger.wanted.namespaces]
         namespaces = trigger.namespaces | {"names": names, "selector": trigger.selector}
+        namespaces["skipImplied"] = True  # as they are no triggers
         name = Translator(NAMESPACE, "targetNamespace").template(pattern.name)
         source = {
             "namespaces": {"names": [pattern.source_namespace.literal]},

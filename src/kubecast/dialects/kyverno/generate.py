@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from zlib import crc32
 
 from kubecast.dialects.kyverno import labels
 from kubecast.dialects.kyverno.context import Context
@@ -278,8 +277,7 @@ class GenerateRule:
             original=original,
             body_from=body_from if original else None,
             labels=labels.of_trigger(source.object),
-            # The trigger that changed last wins. Those in files have no order, and must not tie.
-            rank=source.observed.edition << 32 | crc32(str(source.origin).encode()),
+            rank=source.observed.edition,  # the trigger that changed last wins
             firing="" if self.spec.synchronize else firing,
             inherits=self._signs,
         )

@@ -5,14 +5,20 @@ from functools import lru_cache
 
 from kubecast.dialects.kyverno.spec import CLUSTER_POLICY, POLICY
 from kubecast.model import marks
-from kubecast.model.objects import Object, annotations_of, labels_of, name_of, namespace_of
+from kubecast.model.objects import (
+    MANAGED_BY,
+    Object,
+    annotations_of,
+    labels_of,
+    name_of,
+    namespace_of,
+)
 from kubecast.model.parsing import is_label_value
 from kubecast.model.records.events import Observed
 
 PREFIX = "generate.kyverno.io/"
 POLICY_NAME = f"{PREFIX}policy-name"
 TRIGGER_UID = f"{PREFIX}trigger-uid"
-_MANAGED_BY = "app.kubernetes.io/managed-by"
 
 # How the marks of a copy begin to name a policy, and the field managers that write downstreams.
 _POLICIES = tuple(f"{kind.kind}.{kind.group}/" for kind in (CLUSTER_POLICY, POLICY))
@@ -21,7 +27,7 @@ _WRITERS = (marks.FIELD_MANAGER, "kyverno", "background-controller")
 
 def of_rule(policy_namespace: str, policy: str, rule: str) -> dict[str, str]:
     names = {"policy-name": policy, "policy-namespace": policy_namespace, "rule-name": rule}
-    return {_MANAGED_BY: "kyverno", **_fitting(names)}
+    return {MANAGED_BY: "kyverno", **_fitting(names)}
 
 
 def of_trigger(trigger: Object) -> dict[str, str]:

@@ -72,12 +72,19 @@ class Translator:
         return text
 
     def text_query(self, variables: Variables, *, only_text: bool = False) -> str:
-        parts = [
-            _json(part) if isinstance(part, str) else self.query(part)
-            for part in variables.strings[variables.value]
-        ]
-        is_bare = len(parts) == 1 and not only_text
-        return parts[0] if is_bare else f"join('', [{', '.join(parts)}])"
+        parts = variables.strings[variables.value]
+        if len(parts) == 1 and isinstance(parts[0], Expression):
+            return f"join('', [{self.query(parts[0])}])" if only_text else self.query(parts[0])
+        return f"join('', [{', '.join(map(self._among_text, parts))}])"
+
+    def _among_text(self, part: str | Expression) -> str:
+        if isinstance(part, str):
+            return _json(part)
+        query = self.query(part)
+        if _holds_text(self.path(part)):
+            return query
+        # A missing key stays null, and fails as it did.
+        return f"([{query}] | map(&to_string(@), [*]) | [0])"
 
     def template(self, variables: Variables) -> Json:
         return self._template(variables.literal, variables)
@@ -99,9 +106,10 @@ class Translator:
             else:
                 # A brace just before a variable would run into Jinja's own.
                 text = re.sub(r"\{\Z", "{{ '{' }}", text)
-                is_plain = len(parts) == 1 or _holds_text(self.path(part))
-                jinja = self._jinja(part)
-                text += f"{{{{ {jinja} }}}}" if is_plain else _as_text(jinja)
+                jinja, path = self._jinja(part), self.path(part)
+                if len(parts) > 1 and not _holds_text(path):
+                    jinja += " | gotext"
+                text += f"{{{{ {jinja} }}}}"
         return text
 
     def _jinja(self, expression: Expression) -> str:
@@ -212,12 +220,6 @@ def _annotated(key: str, value: str, field: str) -> str:
     if not is_literal(key) or not (is_literal(value) or value in ("*", "?*")):
         raise InvalidRuleError(field, "of globs in annotations, only the values * and ?* convert")
     return {"?*": found, "*": f"{found} != `null`"}.get(value, f"{found} == {_json(value)}")
-
-
-def _as_text(jinja: str) -> str:
-    """Among other text, Kyverno writes a map or a list as JSON."""
-    shown = "{{ v if v is string or v is none else v | tojson }}"
-    return f"{{% with v = {jinja} %}}{shown}{{% endwith %}}"
 
 
 def _holds_text(path: Sequence[str | int] | None) -> bool:

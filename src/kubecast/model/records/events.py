@@ -1,12 +1,23 @@
 """Records of `events.<cluster>`, which its watcher writes."""
 
+from functools import lru_cache
 from typing import Literal
 
 from kubecast.model.calls import Call
 from kubecast.model.cluster import ClusterFacts
 from kubecast.model.errors import Reason
 from kubecast.model.limits import Limit
-from kubecast.model.objects import NAMESPACE, Json, Kind, Model, Object, Origin
+from kubecast.model.marks import is_copy
+from kubecast.model.objects import (
+    MANAGED_BY,
+    NAMESPACE,
+    Json,
+    Kind,
+    Model,
+    Object,
+    Origin,
+    labels_of,
+)
 from kubecast.model.requests import WatchRequest, digest
 
 FACTS_KEY = "facts"
@@ -39,6 +50,11 @@ class Observed(Model, frozen=True):
 
     def __repr__(self) -> str:
         return "Observed(...)"
+
+
+def as_given(obj: Object) -> Observed:
+    """An object from a file. kubectl leaves out who wrote it, so its usual label has to tell."""
+    return Observed(obj, is_copy(obj), labels_of(obj).get(MANAGED_BY, ""))
 
 
 class Deletion(Model, frozen=True):
@@ -157,8 +173,13 @@ def deletion_in(cluster: str, key: str) -> Origin | None:
 
 
 def _key(head: str, kind: Kind, namespace: str, name: str) -> str:
+    return f"{head}/{_steps_to(kind)}/{namespace}/{name}"
+
+
+@lru_cache(maxsize=1024)
+def _steps_to(kind: Kind) -> str:
     group, _, version = kind.api_version.rpartition("/")
-    return f"{head}/{group or 'core'}/{version}/{kind.kind}/{namespace}/{name}"
+    return f"{group or 'core'}/{version}/{kind.kind}"
 
 
 def _origin(head: str, cluster: str, key: str, part: str) -> Origin | None:

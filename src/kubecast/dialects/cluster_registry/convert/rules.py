@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations, product
+from itertools import combinations
 
 from kubecast.dialects.cluster_registry import clusters, spec
 from kubecast.dialects.cluster_registry.convert import conditions
 from kubecast.dialects.cluster_registry.convert.conditions import (
     FALSE,
-    TRUE,
     Narrowing,
     all_of,
     any_of,
     negated,
 )
 from kubecast.dialects.cluster_registry.convert.transforms import Transformation
-from kubecast.dialects.cluster_registry.mutating import Mutation, Overriding
+from kubecast.dialects.cluster_registry.mutating import Mutation
 from kubecast.dialects.cluster_registry.spec import Mutations
 from kubecast.dialects.cluster_registry.syncing import Part, Syncing
 from kubecast.dialects.conversion import Converted, Finding, NoEquivalent, Note, Surroundings
@@ -57,8 +56,6 @@ def convert(origin: Origin, obj: Object, files: Surroundings) -> Iterator[Findin
         yield Note(
             "features are no longer followed: from.clusters names those that offer them", _FEATURES
         )
-    if any(spec.ORIGINAL_NAME in rule["transform"]["labels"]["set"] for rule in rules):
-        yield Note("a renamed source fails to render if its name is no valid label value")
     yield Note("; ".join(_LIFE))
 
 
@@ -130,22 +127,19 @@ class _Converting:
         if spec.SYNC_DISABLED not in mutation.annotations.remove:
             usable.append(f"{conditions.member(annotations, spec.SYNC_DISABLED)} == `null`")
         to = {"clusters": {} if self._spreads else {"names": [home]}, **self._place(transformation)}
-        # The labels that tell a source's name and namespace are set only where those differ.
-        for cases in product(*(_cases(key, places[key][0], narrowing) for key in places)):
-            moved = [key for key, (_, is_moved) in zip(places, cases, strict=True) if is_moved]
-            yield {
-                "from": {
-                    "apiVersion": kind.api_version,
-                    "kind": kind.kind,
-                    "clusters": self._peers(),
-                    **narrowing.fields(),
-                    "where": all_of([where, *(test for test, _ in cases), *usable]),
-                },
-                "to": to,
-                "transform": transformation.fields(moved),
-                **({"copyStatus": True} if mutation.syncs_status else {}),
-                "onRemoval": "Delete",
-            }
+        yield {
+            "from": {
+                "apiVersion": kind.api_version,
+                "kind": kind.kind,
+                "clusters": self._peers(),
+                **narrowing.fields(),
+                "where": all_of([where, *usable]),
+            },
+            "to": to,
+            "transform": transformation.fields(),
+            **({"copyStatus": True} if mutation.syncs_status else {}),
+            "onRemoval": "Delete",
+        }
 
     def _place(self, transformation: Transformation) -> Object:
         places = transformation.places
@@ -188,14 +182,3 @@ class _Converting:
         return [
             objects[o] for o in sorted(o for o in objects if (o.cluster, o.type) == (cluster, kind))
         ]
-
-
-def _cases(key: str, override: Overriding, narrowing: Narrowing) -> list[tuple[str, bool]]:
-    """Tests of a source, each with whether the override changes its name or namespace."""
-    if override.template:
-        return [(TRUE, True)]
-    selected = narrowing.names if key == "name" else narrowing.namespaces
-    if selected == [override.fixed] or (selected and override.fixed not in selected):
-        return [(TRUE, override.fixed not in selected)]
-    found, value = f"source.metadata.{key}", conditions.text(override.fixed)
-    return [(f"{found} != {value}", True), (f"{found} == {value}", False)]

@@ -7,13 +7,15 @@ from kubecast.dialects.cluster_registry.convert.jinja import Setting, cluster_id
 from kubecast.dialects.cluster_registry.go.patch import Step
 from kubecast.dialects.cluster_registry.mutating import Mutation, Overriding
 from kubecast.dialects.cluster_registry.spec import Edits
-from kubecast.dialects.conversion import literal
+from kubecast.dialects.conversion import label_of, literal
 from kubecast.model.errors import InvalidRuleError
 from kubecast.model.objects import CONFIG_MAP, SECRET, Json, Object
 from kubecast.planning.body import is_annotation_key
 from kubecast.planning.sanitise import removable_parts
 
 _MAPS = [("metadata", "labels"), ("metadata", "annotations")]
+# The labels that tell a source's name and namespace, where its copy has others.
+_ORIGINALS = {"name": spec.ORIGINAL_NAME, "namespace": spec.ORIGINAL_NAMESPACE}
 
 
 class Transformation:
@@ -37,14 +39,12 @@ class Transformation:
                 case _:
                     self._patch += self._operations(override)
 
-    def fields(self, moved: list[str]) -> Object:
-        """`moved` says which of name and namespace differ from the source's."""
+    def fields(self) -> Object:
         owner = {spec.OWNER: f"{{{{ {cluster_id('sourceCluster')} }}}}"}
         originals = {
-            {"name": spec.ORIGINAL_NAME, "namespace": spec.ORIGINAL_NAMESPACE}[key]: (
-                f"{{{{ source.metadata.{key} }}}}"
-            )
-            for key in moved
+            _ORIGINALS[key]: f"{{% set new %}}{template}{{% endset %}}"
+            + label_of(f"source.metadata.{key}", unless=f"new == source.metadata.{key}")
+            for key, (_, template) in self.places.items()
         }
         added, gone = self._mutation.annotations.add, self._mutation.annotations.remove
         found = {
