@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
+from kubecast.kube.api import ApiError
 from kubecast.log.feeds import Feeds
 from kubecast.model.errors import KubecastError
 from kubecast.tasks import first_of
@@ -42,15 +43,28 @@ async def test_waiting_ends_when_a_rule_that_is_not_there_yet_has_its_copies(sta
 
 
 @story
-async def test_a_rule_with_more_contents_than_one_report_takes_becomes_ready(stage):
-    for number in range(ROUTINE_PER_REPORT + 100):
-        stage.config_map(f"hub/a/n{number}", "value")
-    rule = stage.rule("spread")
+async def test_a_large_change_becomes_ready_beside_writes_that_keep_timing_out(stage):
+    send, count = ApiLink.request, 3 * ROUTINE_PER_REPORT + 100
 
-    await stage.becomes(rule, "Synced")
+    async def stalling_in_b(link, method, path, **options):
+        if method != "GET" and "/namespaces/b/configmaps" in path:
+            await asyncio.sleep(10)
+            raise ApiError(500, "InternalError")
+        return await send(link, method, path, **options)
 
-    synced = stage.world.get(rule)["status"]["copies"]["synced"]
-    assert synced == len(stage.values("east")) == 2 * (ROUTINE_PER_REPORT + 101)
+    with patch.object(ApiLink, "request", stalling_in_b):
+        stage.rule("stalled", {"namespaces": only("b")}, {"clusters": only("east")})
+        for number in range(8):
+            stage.config_map(f"hub/b/s{number}", "value")
+            await asyncio.sleep(3)
+        await asyncio.sleep(100)
+        for number in range(count - 1):
+            stage.config_map(f"hub/a/n{number}", "value")
+        rule = stage.rule("large", to={"clusters": only("east")})
+
+        await stage.becomes(rule, "Synced")
+
+    assert stage.world.get(rule)["status"]["copies"]["synced"] == len(stage.values("east")) == count
 
 
 @story

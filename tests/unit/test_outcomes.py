@@ -27,7 +27,7 @@ def outcomes():
     for offset, name in enumerate(NAMES):
         placement = Placement(target(name), "v1", RULE, RULE, name)
         intent.apply(target_key(target(name)), Stored(placement, offset))
-        outcomes.classify(name, routine=True)
+        outcomes.count_write(name, repair=False)
         outcomes.record(name, target(name), None)
     return outcomes
 
@@ -36,10 +36,14 @@ def reported(outcomes, *, busy):
     return [each.key.removeprefix(CONTENT_PREFIX) for each in outcomes.changes({}, busy=busy)]
 
 
-def test_routine_news_goes_in_portions_and_the_rest_at_the_end(outcomes):
-    reports = [reported(outcomes, busy=busy) for busy in (True, False, False)]
+def test_routine_news_waits_only_while_many_copies_are_written(outcomes):
+    reports = [(reported(outcomes, busy=True), outcomes.has_news) for _ in range(2)]
 
-    assert reports == [NAMES[:ROUTINE_PER_REPORT], NAMES[ROUTINE_PER_REPORT:], []]
+    assert reports == [(NAMES[:ROUTINE_PER_REPORT], True), (NAMES[ROUTINE_PER_REPORT:], False)]
+
+
+def test_nothing_waits_once_the_last_copy_is_written(outcomes):
+    assert reported(outcomes, busy=False) == NAMES
 
 
 @pytest.mark.parametrize(
@@ -47,7 +51,7 @@ def test_routine_news_goes_in_portions_and_the_rest_at_the_end(outcomes):
     [
         lambda outcomes: outcomes.record(LAST, target(LAST), Failure(Reason.APPLY_FAILED, "no")),
         lambda outcomes: outcomes.count_write(LAST, repair=True),
-        lambda outcomes: outcomes.classify(LAST, routine=False),
+        lambda outcomes: outcomes.hasten(LAST),
     ],
     ids=["a failure", "a repair", "a small change"],
 )

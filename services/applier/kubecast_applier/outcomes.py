@@ -24,7 +24,8 @@ class Outcomes:
         self._writes: Counter[str] = Counter()
         self._repairs: Counter[str] = Counter()
         self._stale_contents: dict[str, None] = {}
-        self._routine: set[str] = set()  # contents of a large change, with which all is well
+        self._pressing: set[str] = set()  # the contents whose news may not wait
+        self._recent_writes = 0  # since the last report
         self._stale_firings: dict[Target, None] = {}
         # By content: the commands that a predecessor had wholly carried out.
         self._settled: dict[str, tuple[str, int]] = {}
@@ -40,6 +41,10 @@ class Outcomes:
                 if body.synced == body.placed:
                     self._settled[content] = (body.incarnation, body.revision)
 
+    @property
+    def has_news(self) -> bool:
+        return bool(self._stale_contents)
+
     def was_carried_out(self, content: str, command: int) -> bool:
         """If so, whatever differs from this command now changed while no applier was at work."""
         incarnation, revision = self._settled.get(content, ("", -1))
@@ -53,15 +58,16 @@ class Outcomes:
         for target in targets:
             self.results.pop(target, None)
 
-    def classify(self, content: str, *, routine: bool) -> None:
-        (self._routine.add if routine else self._routine.discard)(content)
+    def hasten(self, content: str) -> None:
+        """Its news never waits, until all its targets have been looked at and reported."""
+        self._pressing.add(content)
 
     def record(self, content: str, target: Target, failure: Failure | None) -> bool:
         """Gives whether this is news."""
         if target in self.results and self.results[target] == failure:
             return False
         if failure or target in self.results:
-            self._routine.discard(content)
+            self.hasten(content)
         self.results[target] = failure
         self._stale_contents[content] = None
         return True
@@ -70,7 +76,8 @@ class Outcomes:
         self._writes[content] += 1
         if repair:
             self._repairs[content] += 1
-            self._routine.discard(content)
+            self.hasten(content)
+        self._recent_writes += 1
         self._stale_contents[content] = None
 
     def fire(self, target: Target, firing: str | None) -> None:
@@ -98,22 +105,23 @@ class Outcomes:
         return debris
 
     def changes(self, published: Mapping[str, Stored], *, busy: bool = False) -> list[Change]:
-        """While copies wait to be written, most routine news waits for them."""
+        """While copies are `busy` being written, and quickly, most routine news waits for them."""
         contents, self._stale_contents = self._stale_contents, {}
-        if not busy:
-            self._routine.clear()
-        room = ROUTINE_PER_REPORT
+        is_rushed = busy and self._recent_writes > ROUTINE_PER_REPORT
+        room, self._recent_writes = ROUTINE_PER_REPORT if is_rushed else len(contents), 0
         targets, self._stale_firings = self._stale_firings, {}
         changes = [
             Change(firing_key(t), Firing(t, self.firings[t]) if t in self.firings else Gone())
             for t in targets
         ]
         for content in contents:
-            is_routine = content in self._routine
+            is_routine = content not in self._pressing
             if is_routine and not room:
                 self._stale_contents[content] = None
                 continue
             outcome, complete = self._outcome(content)
+            if complete:
+                self._pressing.discard(content)
             stored = published.get(content_key(content))
             if outcome is None:
                 del self._writes[content], self._repairs[content]

@@ -98,7 +98,8 @@ class Reconciler:
         few = len(affected) <= _URGENT_UP_TO
         for content, targets in affected.items():
             self.outcomes.expire(content, targets)
-            self.outcomes.classify(content, routine=not few)
+            if few:
+                self.outcomes.hasten(content)
             self._meter.expect(targets, since)
             self._enqueue(targets, urgent=few and len(targets) <= _URGENT_UP_TO)
         self.news.set()
@@ -135,7 +136,6 @@ class Reconciler:
             self._queue.resize(width.after(clock() - started_s, len(self._queue), wrote=wrote))
             if not self.idle.is_set() and not self._queue:
                 self.idle.set()
-                self.news.set()  # for the outcomes that were put off
                 for (rule, action), count in self._unlogged.items():
                     logger.info("copies_changed", rule=rule_name(rule), action=action, copies=count)
                 self._unlogged.clear()

@@ -141,7 +141,8 @@ class _Term:
                     busy = not reconciler.idle.is_set()
                     outcomes = reconciler.outcomes.changes(writer.values, busy=busy)
                     await writer.publish([*writes, *outcomes])
-                    await reconciler.news.wait()
+                    if not reconciler.outcomes.has_news:
+                        await reconciler.news.wait()
                     await asyncio.sleep(_REPORT_EVERY_S)
                     # Each report travels on to a rule's status, at a cost to five processes.
                     await first_of(reconciler.idle.wait(), asyncio.sleep(_REPORT_PROGRESS_EVERY_S))
