@@ -55,11 +55,13 @@ def check_json(value: Any, depth: int = 0, *, long_integers: bool = False) -> No
         if depth >= MAX_DEPTH:
             raise too_deep()
         spend(1 + len(value))
-        for key in value if kind is dict else ():
-            if type(key) is not str:
-                raise wrong_type("NotJson", "text as a map's key", key)
+        if kind is dict:
+            for key in value:
+                if type(key) is not str:
+                    raise wrong_type("NotJson", "text as a map's key", key)
+            _check_text("".join(value))
         plain = 0  # text that takes no time to check is paid for at once
-        for member in ("".join(value), *value.values()) if kind is dict else value:
+        for member in value.values() if kind is dict else value:
             if type(member) is str and member.isascii():
                 plain += len(member)
             else:

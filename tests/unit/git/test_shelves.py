@@ -43,8 +43,9 @@ def test_a_commit_of_one_file_rewrites_only_the_shelves_beside_it(repo, edit):
     repo.commit({file: None if edit == "removed" else config_map(f"a/{name}", value="2")})
 
     assert [type(each.body) for each in story.fetch()] == [
+        Shelf,
         *([Gone] if edit == "removed" else []),
-        *(Shelf, Revision),
+        Revision,
     ]
     assert story.values().get(f"a/{name}") == (None if edit == "removed" else "2")
 
