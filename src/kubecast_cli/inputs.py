@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from copy import copy
 from difflib import get_close_matches
 from unicodedata import normalize
 
@@ -87,6 +88,12 @@ class Inputs:
                     f"{document.where}: it is also at {other.file}:{other.line}, and differs"
                 )
             self.objects[origin], self.documents[origin] = obj, document
+
+    def with_objects(self, objects: dict[Origin, Object]) -> "Inputs":
+        """The same fleet and scopes, with other objects in it."""
+        other = copy(self)
+        other.objects = objects
+        return other
 
     def doubts(self) -> Iterator[str]:
         """What an API server would refuse, though it can be planned with."""

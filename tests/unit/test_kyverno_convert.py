@@ -57,6 +57,7 @@ CONVERTIBLE = {
     "clone by label": rule(clone(name=f"of-{NAME}"), matching("Namespace", selector=TEAM)),
     "clone list": rule(clone_list("v1/Secret", "ConfigMap")),
     "cluster-scoped": rule(data(kind="Namespace", name=f"{NAME}-b", namespace="", data={})),
+    "empty status": rule(data(kind="ResourceQuota", data={"spec": {}, "status": {}})),
     "two kinds": rule(data(name=f"for-{NAME}"), matching("Deployment", "Secret")),
     "two filters": rule(
         match={
@@ -138,15 +139,52 @@ def test_a_clone_goes_to_no_namespace_that_is_only_implied(match):
     same_copies([given, namespace("shop"), secret(), deployment("web", "lab", 1)])
 
 
-def test_what_was_generated_is_no_trigger_and_a_lookalike_is_named():
-    given, label = policy(on_deployments()), {"generate.kyverno.io/policy-name": "other"}
-    made = deployment("made", "shop", 1, labels=label | {"app.kubernetes.io/managed-by": "kyverno"})
+GENERATED = {"generate.kyverno.io/policy-name": "other", "app.kubernetes.io/managed-by": "kyverno"}
 
-    same_copies([given, made, *OBJECTS])
-    said = no_equivalent([given, deployment("sly", "shop", 1, labels=label), *OBJECTS])
 
-    assert "skipBackgroundRequests" in said
-    assert "shop/sly" in said
+@pytest.mark.parametrize(
+    "fields",
+    [{"labels": GENERATED}, {"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}],
+    ids=["generated", "being deleted"],
+)
+def test_what_is_no_trigger_is_no_source(fields):
+    same_copies([policy(on_deployments()), deployment("other", "shop", 1, **fields), *OBJECTS])
+
+
+def test_a_trigger_that_only_looks_generated_is_a_difference():
+    written = {"managedFields": [{"manager": "kubectl-create"}]}
+    sly = deployment("sly", "shop", 1, labels=GENERATED, metadata=written)
+
+    said = no_equivalent([policy(on_deployments()), sly, *OBJECTS])
+
+    assert "local/ConfigMap/shop/for-sly: only the original gives this copy" in said
+
+
+def test_rivals_of_which_the_later_wins_are_a_difference_and_no_value_is_shown():
+    given = policy(on_deployments(data({"a": f"hunter{REPLICAS}"})))
+    rivals = [deployment(f"d{n}", "shop", n, metadata={"resourceVersion": str(n)}) for n in (1, 2)]
+
+    result = run("convert", [given, *rivals])
+
+    assert (result.exit_code, len(list(yaml.safe_load_all(result.stdout)))) == (1, 1)
+    assert "shop/made: the copies differ in data, metadata.labels" in result.stderr
+    assert "the later does not win" in result.stderr
+    assert "hunter" not in result.stderr
+
+
+def test_a_copy_that_only_the_converted_rule_gives_is_a_difference():
+    missing = {"key": "{{ request.object.spec.missing }}", "operator": "Equals", "value": "a"}
+    either = {"any": [missing, {"key": NAME, "operator": "Equals", "value": "web"}]}
+
+    said = no_equivalent([policy(on_deployments(preconditions=either)), *OBJECTS])
+
+    assert "shop/for-web: only the converted rules give this copy" in said
+
+
+def test_a_clone_for_other_clusters_has_no_equivalent():
+    given = policy(rule(clone()), annotations={"kubecast.io/clusters": "tier=edge"})
+
+    assert "each cluster's namespaces" in no_equivalent([given])
 
 
 def test_a_missing_key_names_no_namespace():
@@ -210,6 +248,12 @@ LOOP = {"foreach": [{"list": "[`1`]", "apiVersion": "v1", "kind": "Namespace", "
 )
 def test_what_has_no_equivalent_is_named(given, said):
     assert said in no_equivalent([policy(given), *OBJECTS]).replace(" no equivalent:", "")
+
+
+def test_server_side_apply_makes_no_difference_to_a_kind_without_data():
+    quota = rule(data(kind="ResourceQuota", data={"spec": {"hard": {"pods": "1"}}}))
+
+    same_copies([policy(quota, useServerSideApply=True), *OBJECTS])
 
 
 def test_a_rule_that_keeps_others_data_keys_has_no_equivalent():

@@ -331,6 +331,14 @@ def test_omit_leaves_out_an_entry_and_nothing_around_it():
     assert copy["metadata"]["labels"] == {"old": "1"}
 
 
+@pytest.mark.parametrize(
+    "text", ["{{ 1 | default(omit()) }}", "{{ 1 | default(omit) }}", "{{ {'a': omit(), 'b': 1} }}"]
+)
+def test_omit_is_refused_where_it_would_always_act(text):
+    with pytest.raises(InvalidRuleError, match="can only be a result"):
+        renderer({"template": {"data": {"a": text}}})
+
+
 def test_omit_is_an_error_where_there_is_no_entry():
     with pytest.raises(RenderError, match=r"patch\[0\].*only an entry"):
         render(A_WIDGET, patch=[{"op": "add", "path": "/spec/a", "value": "{{ omit() }}"}])

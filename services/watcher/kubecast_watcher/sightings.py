@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from kubecast.dialects import DIALECTS
 from kubecast.log.sealing import MAX_BODY_BYTES
 from kubecast.model.cluster import CLUSTER
+from kubecast.model.managed_fields import last_manager
 from kubecast.model.marks import is_copy
 from kubecast.model.objects import Model, Object, kind_of, same, version_of
 from kubecast.model.records.events import Observed, Unseen
@@ -31,12 +32,11 @@ def sighting_of(obj: Object, *, is_rule: bool = False) -> Observed | Unseen:
     if is_rule and (dialect := DIALECTS.by_kind.get(kind_of(obj))) and dialect.fetches:
         # All of it, since kubectl repeats the spec in an annotation.
         trimmed = orjson.loads(without_logins(orjson.dumps(trimmed).decode()))
-    latest: Object = max(reversed(writes), key=lambda write: write.get("time", ""), default={})
     created = metadata.get("creationTimestamp") or ""
     updated = metadata.get("generation", 1) != 1 or any(
         write.get("time", "") > created for write in writes if not write.get("subresource")
     )
-    return Observed(trimmed, is_copy(obj), latest.get("manager", ""), updated=updated)
+    return Observed(trimmed, is_copy(obj), last_manager(obj), updated=updated)
 
 
 def with_history(

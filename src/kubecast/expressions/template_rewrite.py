@@ -6,7 +6,7 @@ which no template can write.
 """
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any, TypeVar
 
 from jinja2 import nodes
@@ -61,6 +61,28 @@ def _check_depth(node: nodes.Node, depth: int) -> None:
         raise too_deep(MAX_SYNTAX_DEPTH)
     for child in node.iter_child_nodes():
         _check_depth(child, depth + 1)
+
+
+def check_omissions(tree: nodes.Template) -> None:
+    """`omit()` acts as soon as it is evaluated, so as an argument it would always act."""
+    names = [node for node in tree.find_all(nodes.Name) if node.name == "omit"]
+    if not names or any(node.ctx != "load" for node in names):
+        return
+    printed = (node for output in tree.find_all(nodes.Output) for node in output.nodes)
+    calls = (each for node in printed for each in _results(node) if isinstance(each, nodes.Call))
+    sound = {id(call.node) for call in calls}
+    for name in (name for name in names if id(name) not in sound):
+        raise _refuse(name, "omit() can only be a result, as in `x if x is defined else omit()`")
+
+
+def _results(node: nodes.Node | None) -> Iterator[nodes.Node]:
+    """The parts of an expression that are evaluated only to be its value."""
+    if isinstance(node, nodes.CondExpr):
+        yield from (*_results(node.expr1), *_results(node.expr2))
+    elif isinstance(node, nodes.Or | nodes.And):
+        yield from _results(node.right)
+    elif node:
+        yield node
 
 
 def _refuse(node: nodes.Node, cause: str) -> ExpressionError:

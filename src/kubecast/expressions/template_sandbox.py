@@ -23,7 +23,7 @@ from kubecast.expressions.budget import ExpressionError, current_budget, spend, 
 from kubecast.expressions.filters import FILTERS, TESTS
 from kubecast.expressions.methods import call_method
 from kubecast.expressions.template_lexer import STEPS_PER_TOKEN, VerbatimLexer
-from kubecast.expressions.template_rewrite import rewrite, written_names
+from kubecast.expressions.template_rewrite import check_omissions, rewrite, written_names
 from kubecast.expressions.values import check_json, to_text, wrong_type
 from kubecast.model.objects import Json
 
@@ -175,6 +175,7 @@ class StringTemplate:
         try:
             tree = _SANDBOX.parse(source)
             self._written = written_names(tree)
+            check_omissions(tree)
             self._keeps_type = _assign_lone_expression(tree)
             rewrite(tree).set_environment(_SANDBOX)
             self.names = frozenset(meta.find_undeclared_variables(tree))

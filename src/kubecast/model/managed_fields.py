@@ -140,3 +140,11 @@ def without(fields: FieldSet, path: FieldPath) -> FieldSet:
         return {**fields, key: remainder}
     # The emptied parent goes too, or its owner would keep an empty shell of it alive.
     return {other: below for other, below in fields.items() if other != key}
+
+
+def last_manager(obj: Object) -> str:
+    """Whoever wrote it last. An object from a file can have anything in this field."""
+    entries = obj["metadata"].get("managedFields")
+    writes = [each for each in entries if isinstance(each, dict)] if type(entries) is list else []
+    latest: Object = max(reversed(writes), key=lambda write: str(write.get("time", "")), default={})
+    return str(latest.get("manager", ""))

@@ -14,11 +14,14 @@ from kubecast.dialects.converters import CONVERTERS
 from kubecast.files import read_objects
 from kubecast.model import marks
 from kubecast.model.objects import Object, Origin
+from kubecast_cli.equivalence import disagreements
 from kubecast_cli.inputs import DEFAULT_CLUSTER, Inputs
 from kubecast_cli.offline_calls import served_kinds
 from kubecast_cli.output import output_option, print_data, print_documents, printable
 from kubecast_cli.setting_types import NAME
 from kubecast_cli.settings import file_options
+
+_COPIES_NAMED = 20
 
 
 @click.command("convert")
@@ -29,7 +32,8 @@ def command(paths: tuple[str, ...], more: tuple[str, ...], hub: str | None, outp
     """Print the ReplicationRules that do what another tool's rules do. No cluster is contacted.
 
     Notes on standard error say where the life of the copies differs. Exits 1 if anything has no
-    equivalent, and says what; the other rules are still printed.
+    equivalent, and says what; the other rules are still printed. Give it your objects too: it
+    plans them both ways, and exits 1 if a copy differs.
 
     \b
     Example:
@@ -44,7 +48,8 @@ def command(paths: tuple[str, ...], more: tuple[str, ...], hub: str | None, outp
         is_namespaced=inputs.is_namespaced,
     )
     findings = list(convert_all(CONVERTERS, files))
-    rules = [_located(finding) for _, finding in findings if isinstance(finding, Converted)]
+    converted = [finding for _, finding in findings if isinstance(finding, Converted)]
+    rules = list(map(_located, converted))
     if output == "json":
         print_data({"apiVersion": "v1", "kind": "List", "items": rules}, output)
     else:
@@ -57,6 +62,12 @@ def command(paths: tuple[str, ...], more: tuple[str, ...], hub: str | None, outp
     if not findings:
         click.echo("Warning: these files hold no rule of another tool.", err=True)
     if any(isinstance(finding, NoEquivalent) for _, finding in findings):
+        raise SystemExit(1)
+    if converted and (found := list(disagreements(inputs, converted))):
+        for line in found[:_COPIES_NAMED]:
+            click.echo(printable(f"Error: no equivalent for these objects: {line}"), err=True)
+        if rest := len(found[_COPIES_NAMED:]):
+            click.echo(f"Error: {rest} more copies differ.", err=True)
         raise SystemExit(1)
 
 

@@ -97,3 +97,22 @@ def test_plan_shows_a_pulling_object_as_it_will_be():
 
     assert shown["data"] == {"k": "1", "own": "0"}
     assert "mine" in run("plan", objects, "-o", "table").stdout
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [
+        under(REPLICATOR, replicate_to="qa,dev"),
+        under(
+            REFLECTOR,
+            reflection_allowed="true",
+            reflection_auto_enabled="true",
+            reflection_auto_namespaces="qa,dev",
+        ),
+        under(KUBED, sync=""),
+    ],
+)
+def test_a_source_converts_by_itself(annotations):
+    result = run("convert", [files(annotations)[-1]])
+
+    assert result.exit_code == 0, result.stderr

@@ -22,6 +22,7 @@ _TOOLS: tuple[tuple[str, Tool, Options], ...] = (
     ("replicator", replicator.TOOL, replicator.REPLICATOR.with_defaults({"push-rbac": "true"})),
     ("kubed", kubed.TOOL, kubed.KUBED.with_defaults({})),
 )
+PREFIXES = tuple(tool.prefix for _, tool, _ in _TOOLS)
 _LISTED_KEYS = (
     "{{ source | jmespath(\"join(',', sort(keys(merge(data || `{}`, binaryData || `{}`))))\") }}"
 )

@@ -27,6 +27,7 @@ _NOTES = (
     "an object that is given `select` or `treeSelect` later, or has them edited, is not copied "
     "until it has a rule of its own",
     "of two objects with one name in a line of ancestors, the higher no longer wins",
+    "a copy that HNC itself left is a Conflict: let the dialect hnc take it over first",
     "the rules assume the default options of the dialect hnc",
 )
 

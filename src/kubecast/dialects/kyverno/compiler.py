@@ -9,7 +9,7 @@ from kubecast.dialects.kyverno.policy import Policy, Written, is_the_gates
 from kubecast.dialects.kyverno.requested import Requested
 from kubecast.dialects.kyverno.watches import requests_for
 from kubecast.model.errors import InvalidRuleError, NotKnownError
-from kubecast.model.objects import Object, Origin, annotations_of
+from kubecast.model.objects import CONFIG_MAP, SECRET, Object, Origin, annotations_of
 from kubecast.model.records import commands
 from kubecast.model.records.commands import Action, Adoption, Cause, Holding, SourceFilter
 from kubecast.model.records.control import Need
@@ -121,7 +121,10 @@ def _needs(rule: GenerateRule) -> Iterator[Need]:
 def _policy(origin: Origin, rule: GenerateRule) -> commands.Policy:
     if not rule.spec.synchronize:
         return commands.Policy(origin, Mode.ONCE)
-    holding = Holding(keys_listed_in=KEYS) if rule.policy.spec.use_server_side_apply else None
+    # Any other kind is shared by server-side apply anyway.
+    has_data = any(not p.kinds or {SECRET, CONFIG_MAP} & {*p.kinds} for p in rule.patterns)
+    shares_keys = has_data and rule.policy.spec.use_server_side_apply
+    holding = Holding(keys_listed_in=KEYS) if shares_keys else None
     return commands.Policy(origin, adoption=Adoption(), removal=removal_of(rule), holding=holding)
 
 

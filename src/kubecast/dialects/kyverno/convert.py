@@ -30,10 +30,8 @@ from kubecast.model.objects import (
     Kind,
     Object,
     Origin,
-    labels_of,
 )
 from kubecast.model.records.commands import Action, Cause
-from kubecast.model.records.events import as_given
 from kubecast.model.selection import Selection
 from kubecast.model.selector_text import has_comparison
 
@@ -95,7 +93,6 @@ class _Conversion:
         ]
         for each in triggers:
             if rule.rule.spec.skip_background_requests:
-                self._refuse_lookalikes(each.kind)
                 each.leave_out(labels.POLICY_NAME)
             operations = set(each.wanted.operations or ("CREATE", "UPDATE"))
             if not operations >= ({"CREATE", "UPDATE"} if rule.spec.synchronize else {"CREATE"}):
@@ -126,16 +123,6 @@ class _Conversion:
         if shares_data and {SECRET, CONFIG_MAP} & {*rule.kinds()}:
             cause = f"as a ReplicationRule, {field} would remove the data keys that others add"
             raise InvalidRuleError("spec.useServerSideApply", cause)
-
-    def _refuse_lookalikes(self, kind: Kind) -> None:
-        for origin, obj in self._files.objects.items():
-            is_labelled = origin.type == kind and labels.POLICY_NAME in labels_of(obj)
-            if is_labelled and not labels.is_downstream(as_given(obj)):
-                cause = (
-                    f"{origin.place} has the label {labels.POLICY_NAME}, by which a "
-                    "ReplicationRule would take it for generated, and skip it"
-                )
-                raise InvalidRuleError(f"{self._field}.skipBackgroundRequests", cause)
 
     def _trigger_kinds(self) -> list[Kind]:
         match = self._rule.rule.match
@@ -174,6 +161,7 @@ class _Conversion:
             namespaces = {"expression": to.text_query(pattern.namespace, only_text=True)}
         ((api_version, kind),) = pattern.kinds or ()
         tests = [*trigger.tests, *to.tests(self._rule.rule.preconditions)]
+        tests.append("!(source.metadata.deletionTimestamp)")
         source = {"apiVersion": trigger.kind.api_version, "kind": trigger.kind.kind}
         source_spec = {
             "namespaces": _given(trigger.namespaces),
@@ -203,6 +191,9 @@ class _Conversion:
         if not (is_per_namespace and Translator(NAMESPACE).is_home(pattern.namespace)):
             cause = "a clone converts only where a Namespace triggers it, and is its target"
             raise InvalidRuleError(pattern.field, cause)
+        if self._clusters is not None:
+            cause = "a ReplicationRule would choose among each cluster's namespaces, not the hub's"
+            raise InvalidRuleError(f"metadata.annotations[{CLUSTERS}]", cause)
         conditions = self._rule.rule.preconditions
         if conditions.any is not None or conditions.all or trigger.tests:
             raise InvalidRuleError(self._field, "targets are chosen only by name and by label")
@@ -261,6 +252,9 @@ class _Conversion:
             yield f"`onRemoval: Delete` also deletes the copies when {', or when '.join(kept)}"
         else:
             yield "a deleted copy is not made again when its trigger is updated"
+            yield "an object that Kyverno itself generated is left as it is, and is a Conflict"
+        if rule.rule.spec.skip_background_requests:
+            yield f"an object with the label {labels.POLICY_NAME} is no trigger, whoever set that"
         if any(each.path is None for each in pattern.data.expressions) or (
             rule.rule.preconditions.reads.names
         ):
@@ -268,12 +262,20 @@ class _Conversion:
         conditions = rule.rule.preconditions
         if any(each.operator in ORDERS for each in (*(conditions.any or ()), *conditions.all)):
             yield "a duration or a quantity, such as 2h or 1Gi, no longer compares with a number"
-        if not pattern.is_clone and pattern.name.is_literal and triggers[0].kind != NAMESPACE:
-            yield "two triggers that give the same object are now a Conflict"
+        if not pattern.is_clone and (triggers[1:] or not self._has_its_own_target(triggers[0])):
+            yield "two triggers that give the same object are a Conflict: the later does not win"
         sources = rule.kinds() if pattern.is_clone else [each.kind for each in triggers]
         for kind in sources if not pattern.source_name.value else ():
             if local := _MADE_BY_NAMESPACES.get(kind):
                 yield f"some {kind.kind}s are sources only where they are named: {local}"
+
+    def _has_its_own_target(self, trigger: Selected) -> bool:
+        to, pattern = Translator(trigger.kind, namespaced=trigger.namespaced), self._pattern
+        read = {
+            to.path(each) for each in (*pattern.name.expressions, *pattern.namespace.expressions)
+        }
+        needed = ("name", "namespace") if trigger.namespaced else ("name",)
+        return read >= {("metadata", key) for key in needed}
 
 
 def _given(fields: dict[str, Json]) -> Object:

@@ -308,6 +308,8 @@ def _body(
     metadata.pop("ownerReferences", None)
     if keep_owners and (owners := (given.get("metadata") or {}).get("ownerReferences")):
         metadata["ownerReferences"] = owners
+    if not body.get("status"):
+        body.pop("status", None)  # as kubectl writes into a manifest
     body["apiVersion"], body["kind"] = kind
     finish(body, kind)
     return body

@@ -7,6 +7,7 @@ from kubecast.model.calls import Call
 from kubecast.model.cluster import ClusterFacts
 from kubecast.model.errors import Reason
 from kubecast.model.limits import Limit
+from kubecast.model.managed_fields import last_manager
 from kubecast.model.marks import is_copy
 from kubecast.model.objects import (
     MANAGED_BY,
@@ -53,8 +54,8 @@ class Observed(Model, frozen=True):
 
 
 def as_given(obj: Object) -> Observed:
-    """An object from a file. kubectl leaves out who wrote it, so its usual label has to tell."""
-    return Observed(obj, is_copy(obj), labels_of(obj).get(MANAGED_BY, ""))
+    """An object from a file. kubectl leaves out who wrote it, and then its label has to tell."""
+    return Observed(obj, is_copy(obj), last_manager(obj) or labels_of(obj).get(MANAGED_BY, ""))
 
 
 class Deletion(Model, frozen=True):

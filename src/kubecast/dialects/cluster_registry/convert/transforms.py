@@ -38,6 +38,10 @@ class Transformation:
                     raise InvalidRuleError(f"{override.field}.path", cause)
                 case _:
                     self._patch += self._operations(override)
+        for override in mutation.overrides if self.places else ():
+            if [step.key for step in override.path] == ["metadata", "labels"]:
+                cause = "a patch of all labels would undo those that tell a copy's original place"
+                raise InvalidRuleError(f"{override.field}.path", cause)
 
     def fields(self) -> Object:
         owner = {spec.OWNER: f"{{{{ {cluster_id('sourceCluster')} }}}}"}
