@@ -28,7 +28,7 @@ from kubecast_cli.sandbox.client import ref
 
 COUNT, NAMESPACES = 10_000, 100
 MAX_RATIO, MAX_MB = 1.5, 300
-ROUNDS = 3
+ROUNDS = 5
 
 _SIDE = "side"  # a label
 
