@@ -47,7 +47,7 @@ class Reconciler:
         now: Callable[[], float],
         limit: Limit = NO_LIMIT,
     ) -> None:
-        self._limit = limit
+        self._limit = None if limit == NO_LIMIT else limit
         self._meter = meter
         self.intent = Intent()
         self.outcomes = Outcomes(self.intent)
@@ -181,8 +181,8 @@ class Reconciler:
         self, assignment: Assignment, policy: Policy, content: Content | None, command: int
     ) -> Result | None:
         """None: it cannot be told yet, and whatever changes that will queue the target again."""
-        target = assignment.target
-        if excess := self._limit.excess(assignment.type, target.namespace, target.name):
+        target, limit = assignment.target, self._limit
+        if limit and (excess := limit.excess(assignment.type, target.namespace, target.name)):
             if isinstance(assignment, Withdrawal):
                 # Whatever is there stays, and is for `kubecast prune` to find.
                 return None if assignment.held else DONE

@@ -20,7 +20,7 @@ import structlog
 from yarl import URL
 
 from kubecast import __version__
-from kubecast.kube import wire
+from kubecast.kube import protobuf, wire
 from kubecast.kube.api import JSON, ApiError
 from kubecast.kube.credentials import Credentials, load_credentials
 from kubecast.kube.sending import CONNECT_TIMEOUT_S, Answer, CutError, Sender, keep_alive
@@ -41,6 +41,8 @@ MIN_RELOAD_INTERVAL_S = 5
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 # Waking for an event costs more than reading it, so those of a burst are left to gather.
 _BURST_GAP_S, _GATHER_S, _GATHER_UP_TO_BYTES = 0.002, 0.02, 256 * 1024
+# How a proxy that reads only JSON would refuse protobuf. Nothing was created.
+_NOT_UNDERSTOOD = (400, 415)
 
 _urlencoded = lru_cache(maxsize=64)(urlencode)
 
@@ -83,6 +85,7 @@ class HttpApi:
         self._reload = reload
         self._reloading = asyncio.Lock()
         self._reloaded_at = -math.inf
+        self._takes_protobuf: bool | None = None  # until an answer tells
         self._reload_at = self._loop.time() + credentials.reload_after_s
 
     async def request(
@@ -95,11 +98,13 @@ class HttpApi:
         content_type: str = JSON,
         accept: str = JSON,
     ) -> Object:
-        data = None if body is None else wire.encode(body, content_type)
-        target = path + _query(params)
+        may_pack = method == "POST" and self._takes_protobuf is not False
+        packed = protobuf.encode(body) if may_pack else None
+        data = packed or (None if body is None else wire.encode(body, content_type))
+        target, sent_as = path + _query(params), protobuf.CONTENT_TYPE if packed else content_type
 
         def send(used: Credentials) -> Awaitable[Answer]:
-            headers = _headers(used.authorization, content_type, accept)
+            headers = _headers(used.authorization, sent_as, accept)
             if data is None or used.proxy:
                 return self._fetch(used, method, target, headers, data)
             return self._sender.send(used, method, target, headers, data)
@@ -110,7 +115,13 @@ class HttpApi:
         except NETWORK_ERRORS as error:
             cause = describe(error)
         else:
-            return wire.decode_answer(answer.status, answer.body)
+            if packed and not self._takes_protobuf and answer.status in _NOT_UNDERSTOOD:
+                logger.info("protobuf_refused", status=answer.status)
+                self._takes_protobuf = False
+                return await self.request(method, path, params=params, body=body, accept=accept)
+            found = wire.decode_answer(answer.status, answer.body)
+            self._takes_protobuf = True if packed else self._takes_protobuf
+            return found
         raise ApiError(0, cause)
 
     async def watch(

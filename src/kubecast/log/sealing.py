@@ -5,7 +5,6 @@ nobody without the key can move a record, alter it, or turn it into a removal.
 """
 
 import os
-from binascii import b2a_base64
 from typing import Any, NamedTuple, cast
 
 import msgspec
@@ -119,7 +118,7 @@ class Seal:
         plain = _pack(_encode(payload))
         nonce = os.urandom(_NONCE_BYTES)
         sealed = nonce + self._ciphers[key_id].encrypt(nonce, plain, head)
-        value = b"".join((head, _DATA, b2a_base64(sealed, newline=False), b'"}'))
+        value = b"".join((head, _DATA[:-1], _encode(sealed), b"}"))  # in quotes, as base64
         return Message(change.key.encode(), value, isinstance(change.body, Gone))
 
     def open(self, entry: Entry, *, packed: bool = False) -> Record:

@@ -1,6 +1,7 @@
 """Writes on the wire, against a server on loopback that says exactly what a test gives it."""
 
 import asyncio
+import json
 import re
 from contextlib import suppress
 
@@ -152,3 +153,48 @@ async def test_a_path_cannot_become_a_header(talk, path):
     with pytest.raises(ValueError, match="would end it"):
         await post(api, path)
     assert not script.opened
+
+
+SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": {"k": "YQ=="}}
+
+
+def is_protobuf(request):
+    return b"kubernetes.protobuf" in request and b"\r\n\r\nk8s\0" in request
+
+
+@pytest.mark.parametrize("status", [b"400", b"415"])
+async def test_a_server_that_refuses_protobuf_gets_json_from_then_on(talk, status):
+    script, api = await talk([OK.replace(b"200", status)], [OK], [OK])
+
+    answers = [await api.request("POST", "/", body=SECRET) for _ in range(2)]
+
+    assert answers == [{"a": 1}] * 2
+    assert list(map(is_protobuf, script.requests)) == [True, False, False]
+
+
+async def test_once_protobuf_has_worked_a_refusal_is_about_the_object(talk):
+    script, api = await talk([OK], [OK.replace(b"200", b"400")])
+    await api.request("POST", "/", body=SECRET)
+
+    error = await failure(api.request("POST", "/", body=SECRET))
+
+    assert (error.status, len(script.requests)) == (400, 2)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"immutable": True},
+        {"metadata": {"name": "a", "finalizers": ["b"]}},
+        {"metadata": {"name": "a", "labels": {"b": 1}}},
+        {"data": {"k": "not base64"}},
+        {"data": None},
+        {"apiVersion": "example.com/v1"},
+    ],
+)
+async def test_what_protobuf_would_lose_is_sent_as_json(talk, more):
+    script, api = await talk([OK])
+
+    await api.request("POST", "/", body=SECRET | more)
+
+    assert json.loads(script.requests[0].partition(b"\r\n\r\n")[2]) == SECRET | more
