@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from kubecast.audit.differences import Version, differences
+from kubecast.dialects.annotations.convert import ASSUMED_OPTION
 from kubecast.dialects.conversion import Converted, manifest
 from kubecast.dialects.converters import given_up
 from kubecast.model import marks
 from kubecast.model.objects import Object, annotations_of, origin_of
+from kubecast_cli.dialect_settings import dialects_of
 from kubecast_cli.inputs import Inputs
 from kubecast_cli.offline import OfflineFleet
 
@@ -17,7 +19,10 @@ def disagreements(inputs: Inputs, rules: Iterable[Converted]) -> Iterator[str]:
     """One line for each copy that differs. None shows a value, or a key that a rule could make."""
     objects = {at: rest for at, obj in inputs.objects.items() if (rest := given_up(obj))}
     objects |= {origin_of(rule.cluster, manifest(rule)): manifest(rule) for rule in rules}
-    before, after = OfflineFleet(inputs), OfflineFleet(inputs.with_objects(objects))
+    dialects = dialects_of("all", [ASSUMED_OPTION])
+    before, after = (
+        OfflineFleet(each, dialects) for each in (inputs, inputs.with_objects(objects))
+    )
     causes = {(each.cluster, each.object): each for _, each in after.failures()}
     for place in sorted({*before.copies, *after.copies}):
         old, new = before.copies.get(place), after.copies.get(place)

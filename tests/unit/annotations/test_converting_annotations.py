@@ -116,3 +116,17 @@ def test_a_source_converts_by_itself(annotations):
     result = run("convert", [files(annotations)[-1]])
 
     assert result.exit_code == 0, result.stderr
+
+
+def test_a_role_converts_as_if_its_push_were_allowed():
+    metadata = {
+        "name": "r",
+        "namespace": "src",
+        "annotations": under(REPLICATOR, replicate_to="qa"),
+    }
+    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": metadata}
+
+    result = run("convert", [*NAMESPACES, role])
+
+    assert result.exit_code == 0, result.stderr
+    assert "replicator.push-rbac=true" in result.stderr

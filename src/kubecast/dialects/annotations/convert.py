@@ -17,9 +17,11 @@ from kubecast.model.selection import is_literal
 from kubecast.planning.sanitise import sanitise
 
 # Applying a rule is the cluster owner's own act, so it needs no further leave.
+_PUSH_RBAC = "push-rbac"
+ASSUMED_OPTION = f"replicator.{_PUSH_RBAC}=true"
 _TOOLS: tuple[tuple[str, Tool, Options], ...] = (
     ("reflector", reflector.TOOL, {}),
-    ("replicator", replicator.TOOL, replicator.REPLICATOR.with_defaults({"push-rbac": "true"})),
+    ("replicator", replicator.TOOL, replicator.REPLICATOR.with_defaults({_PUSH_RBAC: "true"})),
     ("kubed", kubed.TOOL, kubed.KUBED.with_defaults({})),
 )
 PREFIXES = tuple(tool.prefix for _, tool, _ in _TOOLS)
@@ -133,3 +135,5 @@ def _notes(tool: Tool, origin: Origin) -> Iterator[Note]:
         )
         if origin.type in DATA_KINDS:
             yield Note("the rule keeps a copy's data exact, and so removes keys that others added")
+        elif origin.kind in ("Role", "RoleBinding"):
+            yield Note(f"the rule gives what the annotation gives only under {ASSUMED_OPTION}")
