@@ -10,7 +10,7 @@ from kubecast.model.records.status import Firing, Outcome, Writes, firing_key
 from kubecast.model.status import Failure, gravest
 from kubecast.planning.intent import Intent
 
-# Reporting a content costs a third as much as writing it, and a commit can have thousands.
+# Each is a record for the applier, Kafka and a planner to handle, and a commit can have thousands.
 ROUTINE_PER_REPORT = 200
 
 

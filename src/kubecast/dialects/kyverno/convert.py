@@ -22,15 +22,7 @@ from kubecast.dialects.kyverno.policy import Policy, admission_actions
 from kubecast.dialects.kyverno.spec import CLUSTER_POLICY, EXCEPTION, POLICY
 from kubecast.dialects.kyverno.translate import ORDERS, Selected, Translator
 from kubecast.model.errors import InvalidRuleError
-from kubecast.model.objects import (
-    CONFIG_MAP,
-    NAMESPACE,
-    SECRET,
-    Json,
-    Kind,
-    Object,
-    Origin,
-)
+from kubecast.model.objects import CONFIG_MAP, NAMESPACE, SECRET, Json, Kind, Object, Origin
 from kubecast.model.records.commands import Action, Cause
 from kubecast.model.selection import Selection
 from kubecast.model.selector_text import has_comparison
