@@ -429,7 +429,6 @@ spec:
                       skipImplied:
                         description: Has `kubecast plan` skip the namespaces that its files only imply.
                         type: boolean
-                        default: false
                   name:
                     description: 'A template for the name. Left out: the source''s.'
                     type: string

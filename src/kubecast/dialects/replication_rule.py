@@ -174,7 +174,7 @@ class _Copying:
             admits=to.admits_name,
             selects=selects,
             implied=(*to.spelled_out, *relatives),
-            skips_implied=to.skip_implied,
+            skips_implied=bool(to.skip_implied),
             why_not=why_not,
         )
 

@@ -101,9 +101,9 @@ class TargetNamespaces(Selection, frozen=True):
         Meta(description="Only the namespaces that this JMESPath gives, as a name or a list."),
     ] = None
     skip_implied: Annotated[
-        bool,
+        bool | None,
         Meta(description="Has `kubecast plan` skip the namespaces that its files only imply."),
-    ] = False
+    ] = None  # a default would be written into every stored rule
 
 
 class To(Spec, frozen=True):
