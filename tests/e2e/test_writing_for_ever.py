@@ -1,8 +1,11 @@
 """A copy that is as it should be takes no write, whatever the server and others make of it."""
 
+import time
+
 import pytest
 
 from kubecast.model.objects import SECRET, Kind, annotations_of
+from kubecast_gate.background.ttl import LIST_EVERY_S
 from tests.e2e.probes import WRITES, requests_served
 from tests.e2e.webhook import admit, mutation
 from tests.support.fleet import condition
@@ -25,12 +28,14 @@ def idle(lasting_scene):
     )
     rule.wait_until_ready(1)
 
-    def activity():
+    def served(*verbs):
         clusters = (scene.fleet["hub"], scene.fleet["west"])
-        verbs = ("LIST", "GET", *WRITES)
-        return rule.version, [requests_served(c, ["ingressclasses"], verbs) for c in clusters]
+        return [requests_served(c, ["ingressclasses"], verbs)["ingressclasses"] for c in clusters]
 
-    return activity(), activity
+    def activity():
+        return rule.version, served("GET", *WRITES), served("LIST")
+
+    return time.monotonic(), activity(), activity
 
 
 def test_a_copy_that_the_server_defaults_and_normalises_takes_no_second_write(scene):
@@ -153,8 +158,13 @@ def test_a_copy_is_no_source_for_a_rule_that_does_not_ask(scene):
 
 
 def test_an_idle_rule_makes_no_request_and_writes_no_status(lasting_scene, idle):
-    before, activity = idle
+    since_s, (version, requests, lists), activity = idle
     lasting_scene.barrier("west")
 
-    assert all(sum(counts.values()) for counts in before[1]), "the gauge sees no request at all"
-    assert activity() == before
+    version_now, requests_now, lists_now = activity()
+
+    assert all([*requests, *lists]), "the gauge sees no request at all"
+    assert (version_now, requests_now) == (version, requests)
+    # Whatever the rules do, each gate lists every kind now and then, for ttl labels.
+    by_the_gate = 1 + (time.monotonic() - since_s) // LIST_EVERY_S
+    assert all(now - then <= by_the_gate for now, then in zip(lists_now, lists, strict=True))
